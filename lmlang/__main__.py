@@ -1,0 +1,3 @@
+from lmlang.cli.main import main
+
+main()

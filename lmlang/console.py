@@ -1,0 +1,62 @@
+"""Progress and notes, on stderr."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+
+stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """One line that cannot move the cursor, recolour the terminal or reorder its neighbours."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def note(text: str, style: str = "dim") -> None:
+    stderr.print(printable(text), style=style, soft_wrap=True)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields `advance(n)`: a bar on a terminal, or an occasional time estimate in a log."""
+    if not stderr.is_terminal:
+        yield _estimates(label, total)
+        return
+    from rich import progress as bars
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeElapsedColumn(),
+        bars.TimeRemainingColumn(),
+    )
+    with bars.Progress(*columns, console=stderr, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(label), total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+def _estimates(label: str, total: int) -> Callable[[int], None]:
+    start, done, due = time.monotonic(), 0, 3.0
+
+    def advance(amount: int) -> None:
+        nonlocal done, due
+        done += amount
+        elapsed = time.monotonic() - start
+        if elapsed >= due and 0 < done < total:
+            left = duration(elapsed * (total - done) / done)
+            note(f"{label}: {done:,} of {total:,}, about {left} to go")
+            due = elapsed + 60
+
+    return advance

@@ -1,0 +1,25 @@
+"""The error that users see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class LmlangError(Exception):
+    """A problem that the user can fix. Its message is one line: the cause, then the remedy."""
+
+
+def suggest(word: str, valid: Iterable[str]) -> str:
+    """The remedy for an unknown name: the nearest valid one, or else the choices."""
+    choices = list(valid)
+    if nearest := get_close_matches(word, choices, n=1):
+        return f"did you mean '{nearest[0]}'?"
+    return f"choose from {listing(choices)}" if choices else "there are none"
+
+
+def listing(items: Iterable[object], most: int = 24) -> str:
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if words[most:] else "")
+
+
+def first_line(error: BaseException) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

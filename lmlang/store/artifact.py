@@ -1,0 +1,86 @@
+"""An artifact: what made it, what is known of it, and its files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lmlang.errors import LmlangError, suggest
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from lmlang.store.store import Store
+
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Artifact:
+    """A finished artifact, or a planned one, which has its id and facts but no files yet."""
+
+    store: Store
+    id: str
+    kind: str
+    step: str
+    step_version: int
+    params: dict[str, Any]
+    inputs: dict[str, str]  # kind to id
+    facts: dict[str, Any]  # known before the work: model, languages, layers
+    measured: dict[str, Any] = field(default_factory=dict)  # known after it: counts, sizes
+    files: dict[str, dict[str, Any]] = field(default_factory=dict)
+    software: dict[str, str] = field(default_factory=dict)
+    created: str | None = None
+
+    def __repr__(self) -> str:
+        return self.id
+
+    @property
+    def path(self) -> Path:
+        return self.store.folder(self.id)
+
+    @property
+    def bytes(self) -> int:
+        return sum(file["bytes"] for file in self.files.values())
+
+    @property
+    def tables(self) -> list[str]:
+        parquet = [name for name in self.files if name.endswith(".parquet") and "/" not in name]
+        return [name.removesuffix(".parquet") for name in parquet]
+
+    def manifest(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "store"}
+
+    def input(self, kind: str) -> Artifact:
+        return self.store.get(self.inputs[kind])
+
+    def table(self, name: str, columns: list[str] | None = None, **equal_to: object) -> pa.Table:
+        """One of this artifact's tables, or the rows of it whose columns have the given values."""
+        import pyarrow.parquet as pq
+
+        if name not in self.tables:
+            raise LmlangError(f"{self.id} has no table '{name}'; {suggest(name, self.tables)}")
+        filters = [(column, "=", value) for column, value in equal_to.items()] or None
+        return pq.read_table(self.path / f"{name}.parquet", columns=columns, filters=filters)
+
+
+class Artifacts(list[Artifact]):
+    """Everything that one command made."""
+
+    def table(self, name: str) -> pa.Table:
+        import pyarrow as pa
+
+        return pa.concat_tables(artifact.table(name) for artifact in self)
+
+
+def generations(artifacts: Iterable[Artifact]) -> Iterator[list[Artifact]]:
+    """The artifacts, then their inputs, then the inputs of those, each artifact once."""
+    seen: set[str] = set()
+    level = {artifact.id: artifact for artifact in artifacts}
+    while level:
+        yield list(level.values())
+        seen |= level.keys()
+        parents = (child.input(kind) for child in level.values() for kind in child.inputs)
+        level = {parent.id: parent for parent in parents if parent.id not in seen}

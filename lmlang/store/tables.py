@@ -1,0 +1,78 @@
+"""The schema of every table. Declared, so that no file's types are guessed from another's."""
+
+import pyarrow as pa
+
+TEXT, INT, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+
+# Filled in from the artifact's facts: what a careless average would otherwise mix.
+LABELS = ("artifact", "model", "site", "suite", "sae", "sae_langs", "task")
+
+
+def _table(*labels: str, **columns: pa.DataType) -> pa.Schema:
+    return pa.schema({"artifact": TEXT} | dict.fromkeys(labels, TEXT) | columns)
+
+
+_SUITE = ("model", "site", "suite", "sae", "sae_langs")
+_SETTING = {
+    "condition": TEXT, "layer": INT, "strength": REAL, "prompt_lang": TEXT, "steer_lang": TEXT,
+}  # fmt: skip
+
+# fmt: off
+TABLES = {
+    "texts": _table(lang=TEXT, split=TEXT, doc=TEXT, role=TEXT, row=INT, text=pa.large_string()),
+    "sequences": _table(
+        "model", lang=TEXT, split=TEXT, doc=TEXT,
+        tokens=pa.list_(pa.int32()), rows=pa.list_(INT), kept=pa.list_(FLAG),
+    ),
+    "token_counts": _table(
+        "model", lang=TEXT, split=TEXT, rows=INT, sequences=INT, tokens=INT, kept=INT,
+    ),
+    "sae_stats": _table(
+        *_SUITE, layer=INT, l0=REAL, explained_variance=REAL, dead_share=REAL,
+        tokens=INT, outliers=INT,
+    ),
+    "training": _table(
+        *_SUITE, layer=INT, step=INT, tokens=INT, loss=REAL, l0=REAL, explained_variance=REAL,
+        dead_share=REAL, coefficient=REAL, lr=REAL,
+    ),
+    "substitution": _table(
+        *_SUITE, layer=INT, text_lang=TEXT, ce_original=REAL, ce_substituted=REAL,
+        ce_ablated=REAL, ce_ratio=REAL, ce_ratio_low=REAL, ce_ratio_high=REAL, ce_change=REAL,
+        kl=REAL, tokens=INT, unchanged=INT, docs=INT,
+    ),
+    "lape": _table(
+        *_SUITE, rule=TEXT, layer=INT, feature=INT, lang=TEXT, fires=INT, probability=REAL,
+        entropy=REAL, active=FLAG, assigned=FLAG, specific=FLAG,
+    ),
+    "langvecs": _table(
+        *_SUITE, layer=INT, lang=TEXT, vector=pa.list_(pa.float32()), relative_length=REAL,
+        tokens=INT, outliers=INT,
+    ),
+    "correlations": _table(*_SUITE, layer=INT, lang=TEXT, other_lang=TEXT, correlation=REAL),
+    "layer_scores": _table(
+        *_SUITE, layer=INT, multilinguality=REAL, separability=REAL, floor=REAL, crossing=FLAG,
+        crossing_at=REAL, selected=FLAG,
+    ),
+    "generations": _table(
+        *_SUITE, "task", **_SETTING, from_lang=TEXT, relative_length=REAL, row=INT, source=TEXT,
+        prompt=TEXT, output=TEXT, reference=TEXT, truncated=FLAG,
+    ),
+    "judgements": _table(
+        *_SUITE, "task", **_SETTING, row=INT, detected_lang=TEXT, degenerate=FLAG, passed=FLAG,
+    ),
+    "scores": _table(
+        *_SUITE, "task", **_SETTING, subset=TEXT, metric=TEXT, value=REAL, low=REAL, high=REAL,
+        n=INT, signature=TEXT,
+    ),
+}
+
+# Derived from the manifests when a query runs.
+CATALOGUE = {
+    "artifacts": pa.schema({
+        "id": TEXT, "kind": TEXT, "name": TEXT, "version": INT,
+        "created": pa.timestamp("us"), "params": TEXT, "facts": TEXT, "bytes": INT,
+    }),
+    "lineage": _table(input=TEXT),
+    "names": _table(name=TEXT, version=INT),
+}
+# fmt: on
