@@ -1,0 +1,28 @@
+"""Percentile bootstrap intervals for statistics that are functions of sums."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+RESAMPLES = 1000
+
+
+def bootstrap_interval(
+    statistics: np.ndarray, value_of: Callable[[np.ndarray], float], seed: int = 0
+) -> tuple[float | None, float | None]:
+    """The 95% interval of `value_of(column sums)` when the rows of (units, k) are resampled.
+
+    One unit gives no interval, rather than one of no width.
+    """
+    units = len(statistics)
+    if units < 2:
+        return None, None
+    random = np.random.default_rng(seed)
+    counts = (
+        np.bincount(random.integers(units, size=units), minlength=units) for _ in range(RESAMPLES)
+    )
+    values = np.array([value_of(count @ statistics) for count in counts])
+    if not np.isfinite(values).all():
+        return None, None
+    low, high = np.percentile(values, [2.5, 97.5])
+    return float(low), float(high)

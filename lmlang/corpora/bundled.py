@@ -1,0 +1,43 @@
+"""The `sample` source."""
+
+from __future__ import annotations
+
+import json
+from functools import cached_property
+from importlib import resources
+from typing import TYPE_CHECKING, Any
+
+from lmlang.corpora.source import Outline, texts_table
+from lmlang.digests import digest_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class Sample:
+    @cached_property
+    def articles(self) -> dict[str, Any]:
+        files = resources.files("lmlang.corpora.sample").iterdir()
+        return {
+            file.name.removesuffix(".json"): json.loads(file.read_bytes())
+            for file in sorted(files, key=lambda file: file.name)
+            if file.name.endswith(".json")
+        }
+
+    def identity(self) -> Any:
+        return digest_of(self.articles)
+
+    def outline(self) -> Outline:
+        langs = next(iter(self.articles.values()))["summary"]
+        return Outline(tuple(sorted(langs)), parallel=True, summaries=True)
+
+    def read(self, lang: str) -> pa.Table:
+        rows: list[tuple[str, int, str, str]] = []
+        first = 0
+        for doc, article in self.articles.items():
+            sentences = enumerate(article["sentences"], first)
+            rows += [(sentence[lang], row, doc, "text") for row, sentence in sentences]
+            rows.append((article["summary"][lang], first, doc, "summary"))
+            first += len(article["sentences"])
+        text, row, docs, role = map(list, zip(*rows, strict=True))
+        return texts_table(text, row, docs, role)

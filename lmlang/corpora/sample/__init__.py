@@ -1,0 +1,1 @@
+"""The sample corpus: model-written articles, parallel in eight languages."""

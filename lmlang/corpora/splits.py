@@ -1,0 +1,61 @@
+"""Seeded choices of documents and rows, which agree across the languages of a parallel corpus."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def shuffled_docs(docs: Iterable[str], seed: int, purpose: str) -> list[str]:
+    """Ordered by hash, so that two documents' order never depends on which others are there."""
+
+    def key(doc: str) -> bytes:
+        return hashlib.sha256(f"{purpose} {seed} {doc}".encode()).digest()
+
+    return sorted(set(docs), key=key)
+
+
+def row_order(rows: np.ndarray, seed: int) -> np.ndarray:
+    """Positions of `rows` in a random order that a row missing from one language does not shift."""
+    keys = np.random.default_rng(seed).random(rows.max(initial=0) + 1)
+    return np.argsort(keys[rows], kind="stable")
+
+
+def hold_out(tables: list[pa.Table], share: float, seed: int) -> list[pa.Table]:
+    """Gives rows without a split one, sending the same whole documents of every table to test."""
+    unsplit = (table.filter(pc.field("split").is_null())["doc"].unique() for table in tables)
+    docs = shuffled_docs((doc for some in unsplit for doc in some.to_pylist()), seed, "holdout")
+    count = round(share * len(docs))
+    if 0 < share < 1:
+        count = min(max(count, 1), len(docs) - 1)
+    test = pa.array(docs[:count], pa.string())
+
+    def assign(table: pa.Table) -> pa.Table:
+        chosen = pc.if_else(pc.is_in(table["doc"], test), "test", "train")
+        return table.set_column(0, "split", pc.coalesce(table["split"], chosen))
+
+    return [assign(table) for table in tables]
+
+
+def limit_rows(tables: list[pa.Table], limit: int, seed: int) -> list[pa.Table]:
+    """Keeps the same `limit` rows of every table, a document at a time, shared between splits."""
+    keys = ["split", "doc", "row"]
+    everything = pa.concat_tables(t.filter(pc.field("role") == "text").select(keys) for t in tables)
+    rows = everything.group_by(keys).aggregate([])
+    if len(rows) <= limit:
+        return tables
+    order = pa.array(shuffled_docs(rows["doc"].unique().to_pylist(), seed, "limit"))
+    rows = rows.append_column("rank", pc.index_in(rows["doc"], order))
+    rows = rows.sort_by([("rank", "ascending"), ("row", "ascending")])
+    train, test = (rows.filter(pc.field("split") == split) for split in ("train", "test"))
+    for_test = min(max(round(limit * len(test) / len(rows)), 1), len(test), limit - bool(train))
+    kept = pa.concat_tables([train[: limit - for_test], test[:for_test]]).select(keys)
+    dropped = pa.concat_tables([train[limit - for_test :], test[for_test:]])
+    # A summary of a document that was cut short would be a wrong reference.
+    whole = (pc.field("role") == "text") | ~pc.field("doc").isin(dropped["doc"].unique())
+    by_place = [("split", "descending"), ("row", "ascending"), ("role", "descending")]
+    return [
+        t.join(kept, keys, join_type="left semi").filter(whole).sort_by(by_place) for t in tables
+    ]

@@ -1,0 +1,1 @@
+"""Loading, capture, intervention and generation."""

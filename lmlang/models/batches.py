@@ -1,0 +1,50 @@
+"""Padded batches, and the rule for which of their tokens count."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+OUTLIER_FACTOR = 10
+
+
+@dataclass(frozen=True)
+class Batch:
+    members: list[int]  # which of the caller's sequences these are
+    tokens: Tensor  # (sequences, length), padded on the right
+    real: Tensor  # false on padding
+
+
+def pad(rows: Sequence[Sequence[int] | np.ndarray], dtype: type, device: torch.device) -> Tensor:
+    padded: np.ndarray = np.zeros((len(rows), max(map(len, rows))), dtype)
+    for target, row in zip(padded, rows, strict=True):
+        target[: len(row)] = row
+    return torch.from_numpy(padded).to(device)
+
+
+def batches(
+    sequences: Sequence[Sequence[int] | np.ndarray], device: torch.device, size: int | None = None
+) -> Iterator[Batch]:
+    """Batches of like lengths. On a CPU they stay small, to fit the cache and waste little."""
+    budget, least = (1024, 256) if device.type == "cpu" else (16384, 4096)
+    order = sorted(range(len(sequences)), key=lambda index: -len(sequences[index]))
+    while order:
+        longest = len(sequences[order[0]])
+        members = order[: size or max(1, budget // longest)]
+        if size is None:
+            alike = sum(len(sequences[index]) >= 0.9 * longest for index in members)
+            members = members[: max(alike, least // longest)]
+        del order[: len(members)]
+        chosen = [sequences[index] for index in members]
+        real = pad([np.ones(len(sequence)) for sequence in chosen], bool, device)
+        yield Batch(members, pad(chosen, np.int64, device), real)
+
+
+def usual_tokens(hidden: Tensor, kept: Tensor) -> Tensor:
+    """`kept`, less the tokens over ten times the median norm of their own sequence's kept ones."""
+    norms = torch.linalg.vector_norm(hidden, dim=-1, dtype=torch.float32)
+    middle = (kept.sum(-1, keepdim=True) - 1).clamp(min=0) // 2
+    median = norms.masked_fill(~kept, torch.inf).sort(-1).values.gather(-1, middle)
+    return kept & (norms <= OUTLIER_FACTOR * median)

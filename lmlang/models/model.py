@@ -1,0 +1,163 @@
+"""Reads and edits a transformers model's activations, through its own forward pass."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lmlang.errors import LmlangError
+from lmlang.models.batches import Batch
+
+# A neuron's value is the output of the MLP's nonlinearity, before any gate multiplies it.
+_NONLINEARITIES = (
+    "mlp.act_fn", "mlp.activation_fn", "mlp.act", "mlp.gelu_impl", "activation_fn",
+    "intermediate.intermediate_act_fn", "ffn.activation",
+)  # fmt: skip
+
+
+class _Enough(Exception):
+    """Ends a forward pass once all that is wanted of it has been seen."""
+
+
+def _hidden(output: Any) -> Tensor:
+    return output if isinstance(output, Tensor) else output[0]
+
+
+def _with_hidden(output: Any, hidden: Tensor) -> Any:
+    return hidden if isinstance(output, Tensor) else (hidden, *output[1:])
+
+
+class LanguageModel:
+    """Layer N is the output of block N, before any final norm."""
+
+    def __init__(self, module: Any) -> None:
+        self.module = module
+        self.device: torch.device = module.device
+        depth = module.config.get_text_config().num_hidden_layers
+        stacks = [
+            child
+            for child in module.modules()
+            if isinstance(child, nn.ModuleList) and len(child) == depth
+        ]
+        if not stacks:
+            raise LmlangError(f"cannot find the {depth} blocks of {type(module).__name__}")
+        # The largest, since a vision tower or a list of experts may be just as long.
+        self.blocks = max(stacks, key=lambda stack: sum(p.numel() for p in stack.parameters()))
+
+    @torch.no_grad()
+    def capture(
+        self, batch: Batch, layers: Sequence[int], site: str = "resid"
+    ) -> dict[int, Tensor]:
+        """(sequences, length, width) per layer. Blocks past the deepest one do not run."""
+        seen: dict[int, Tensor] = {}
+
+        def record(layer: int, _module: nn.Module, _args: Any, output: Any) -> None:
+            seen[layer] = _hidden(output).reshape(*batch.tokens.shape, -1)
+            if len(seen) == len(layers):
+                raise _Enough
+
+        with ExitStack() as hooks, suppress(_Enough):
+            for layer in layers:
+                target = self.blocks[layer] if site == "resid" else self._nonlinearity(layer)
+                hooks.enter_context(target.register_forward_hook(partial(record, layer)))
+            self._forward(batch)
+        return seen
+
+    @contextmanager
+    def editing(self, layer: int, edit: Callable[[Tensor], Tensor]) -> Iterator[None]:
+        """While open, later blocks receive `edit(hidden)` in place of the layer's output."""
+
+        def hook(_module: nn.Module, _args: Any, output: Any) -> Any:
+            return _with_hidden(output, edit(_hidden(output)))
+
+        with self.blocks[layer].register_forward_hook(hook, prepend=True):
+            yield
+
+    @contextmanager
+    def starting_from(self, layer: int, hidden: Tensor) -> Iterator[None]:
+        """While open, `hidden` is the layer's output, and the blocks up to it cost nothing."""
+        idle = layer + 1 if self._can_skip else 0
+        with self._skipping(idle, hidden), self.editing(layer, lambda _: hidden):
+            yield
+
+    @torch.no_grad()
+    def head_input(self, batch: Batch) -> Tensor:
+        """(sequences, length, d): what the unembedding would be applied to."""
+        seen = []
+
+        def record(_module: nn.Module, args: Any) -> None:
+            seen.append(args[0])
+            raise _Enough
+
+        head = self.module.get_output_embeddings()
+        with head.register_forward_pre_hook(record), suppress(_Enough):
+            self._forward(batch)
+        return seen[0]
+
+    @torch.no_grad()
+    def logits(self, head_input: Tensor) -> Tensor:
+        """(tokens, vocabulary), by the model's own forward: Gemma 2, for one, caps its logits."""
+        batch, outputs = self._probe
+        last = len(self.blocks) - 1
+        head = self.module.get_output_embeddings()
+        with (
+            self.starting_from(last, _hidden(outputs[last])),
+            head.register_forward_pre_hook(lambda _module, _args: (head_input[None],)),
+        ):
+            return self._forward(batch).logits[0].float()
+
+    def _forward(self, batch: Batch) -> Any:
+        return self.module(
+            input_ids=batch.tokens, attention_mask=batch.real.long(), use_cache=False
+        )
+
+    def _nonlinearity(self, layer: int) -> nn.Module:
+        children = dict(self.blocks[layer].named_modules())
+        for name in _NONLINEARITIES:
+            if name in children:
+                return children[name]
+        raise LmlangError(
+            f"cannot find the MLP neurons of {type(self.module).__name__}; use --site resid"
+        )
+
+    @cached_property
+    def _probe(self) -> tuple[Batch, list[Any]]:
+        """A tiny batch and each block's output for it, which shows the form that outputs take."""
+        tokens = torch.arange(4, 7, device=self.device)[None]
+        batch, outputs = Batch([0], tokens, tokens > 0), []
+        with ExitStack() as hooks, torch.no_grad():
+            for block in self.blocks:
+                hooks.enter_context(block.register_forward_hook(lambda *a: outputs.append(a[2])))
+            self._forward(batch)
+        return batch, outputs
+
+    @cached_property
+    def _can_skip(self) -> bool:
+        """Whether the hidden state is all that passes up. Some blocks also hand on their keys."""
+        batch, outputs = self._probe
+        extras = (part for out in outputs if not isinstance(out, Tensor) for part in out[1:])
+        if any(part is not None for part in extras):
+            return False
+        below = len(self.blocks) - 1
+        expected = self.head_input(batch)
+        try:
+            with self._skipping(below, _hidden(outputs[below - 1])):
+                return torch.equal(self.head_input(batch), expected)
+        except (KeyError, TypeError, RuntimeError):
+            return False
+
+    @contextmanager
+    def _skipping(self, count: int, hidden: Tensor) -> Iterator[None]:
+        output = _with_hidden(self._probe[1][0], hidden)
+        idle = list(self.blocks)[:count]
+        originals = [block.forward for block in idle]
+        try:
+            for block in idle:
+                block.forward = lambda *_args, **_kwargs: output
+            yield
+        finally:
+            for block, original in zip(idle, originals, strict=True):
+                block.forward = original

@@ -1,0 +1,85 @@
+"""Next-token losses when one layer's output is replaced."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lmlang.models.batches import Batch, usual_tokens
+from lmlang.models.model import LanguageModel
+
+Replacement = Callable[[Tensor], Tensor]  # (tokens, d) to (tokens, d)
+_LOGITS_AT_ONCE = {"cpu": 2**23}
+_LOGITS_ON_ACCELERATOR = 2**27
+
+
+@dataclass(frozen=True)
+class Losses:
+    """Per sequence, sums over its predicted tokens, in nats."""
+
+    tokens: Tensor
+    original: Tensor
+    unchanged: dict[int, Tensor]  # by layer: the tokens that passed through
+    replaced: dict[int, list[Tensor]]  # by layer, then replacement
+    kl: dict[int, list[Tensor]]  # of the replaced distribution from the original
+
+
+def replace_tokens(hidden: Tensor, where: Tensor, replacement: Replacement) -> Tensor:
+    edited = hidden.clone()
+    edited[where] = replacement(hidden[where]).to(hidden.dtype)
+    return edited
+
+
+@torch.no_grad()
+def substitution_losses(
+    model: LanguageModel,
+    batch: Batch,
+    kept: Tensor,
+    replacements: Mapping[int, Sequence[Replacement]],
+    keep_outliers: bool = False,
+) -> Losses:
+    """The blocks below a layer run once, for every replacement at every layer."""
+    clean = model.capture(batch, sorted(replacements))
+    predicts = torch.nn.functional.pad(batch.real[:, 1:], (0, 1))
+    deepest = max(replacements)
+    with model.starting_from(deepest, clean[deepest]):
+        states = [model.head_input(batch)[predicts]]
+    unchanged = {}
+    for layer, functions in replacements.items():
+        where = kept if keep_outliers else usual_tokens(clean[layer], kept)
+        unchanged[layer] = (batch.real & ~where).sum(1).cpu()
+        for function in functions:
+            with model.starting_from(layer, replace_tokens(clean[layer], where, function)):
+                states.append(model.head_input(batch)[predicts])
+
+    targets = batch.tokens.roll(-1, dims=1)[predicts]
+    per_token = torch.zeros(2, len(states), *predicts.shape, device=model.device)
+    per_token[:, :, predicts] = _loss_and_kl(model, states, targets)
+    losses, kls = (iter(sums) for sums in per_token.cpu().double().sum(-1))
+    original, _ = next(losses), next(kls)
+    return Losses(
+        predicts.sum(1).cpu(),
+        original,
+        unchanged,
+        {layer: [next(losses) for _ in functions] for layer, functions in replacements.items()},
+        {layer: [next(kls) for _ in functions] for layer, functions in replacements.items()},
+    )
+
+
+def _loss_and_kl(model: LanguageModel, states: list[Tensor], targets: Tensor) -> Tensor:
+    """(2, states, tokens). Logits exist for only a slice of the tokens at a time."""
+    vocabulary = model.module.get_output_embeddings().weight.shape[0]
+    size = max(64, _LOGITS_AT_ONCE.get(model.device.type, _LOGITS_ON_ACCELERATOR) // vocabulary)
+    result = torch.zeros(2, len(states), len(targets), device=model.device)
+    for start in range(0, len(targets), size):
+        part = slice(start, start + size)
+        for index, state in enumerate(states):
+            logits = model.logits(state[part])
+            log_q = torch.log_softmax(logits, -1, out=logits)
+            result[0, index, part] = -log_q.gather(1, targets[part, None])[:, 0]
+            if index == 0:
+                log_p, p = log_q, log_q.exp()
+            else:
+                result[1, index, part] = -log_q.sub_(log_p).mul_(p).sum(-1)
+    return result

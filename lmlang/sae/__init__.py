@@ -1,0 +1,1 @@
+"""Sparse autoencoders: architectures, sparse products and the trainer."""

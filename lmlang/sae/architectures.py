@@ -1,0 +1,102 @@
+"""ReLU, JumpReLU and TopK."""
+
+import torch
+from torch import Tensor, nn
+
+from lmlang.sae.base import Codes, Sae, SaeConfig, above
+from lmlang.sae.entries import Entries, Sparse
+
+
+class Relu(Sae):
+    name = "relu"
+
+    def candidates(self, pre: Tensor) -> Tensor:
+        return above(pre, 0.0)
+
+    def activate(self, pre: Tensor, entries: Entries) -> Tensor:
+        return pre.relu()
+
+    def penalty(self, codes: Codes, unit_decoder: bool) -> Tensor:
+        """L1. Weighted by the decoder's norms, or longer rows would buy smaller codes for free."""
+        sums = codes.entries.feature_sums(codes.values)
+        return (sums if unit_decoder else sums * self.W_dec.norm(dim=1)).sum()
+
+    def set_cutoff(self, cutoff: float) -> None:
+        self.b_enc.fill_(-cutoff)
+
+    def raise_cutoff(self, amount: Tensor, codes: Codes) -> None:
+        self.b_enc.sub_(amount * codes.values.sum() / codes.fires.sum().clamp(min=1))
+
+    def balancing_coefficient(self, cutoff: float) -> float:
+        return cutoff
+
+
+class JumpRelu(Sae):
+    """Rajamanoharan et al. (2024), with their rectangle estimator for the thresholds' gradient."""
+
+    name = "jumprelu"
+    bandwidth = 0.0  # the estimator's; set while training
+
+    def __init__(self, config: SaeConfig) -> None:
+        super().__init__(config)
+        self.threshold = nn.Parameter(torch.zeros(config.width))
+
+    def candidates(self, pre: Tensor) -> Tensor:
+        return above(pre, self.threshold - self.bandwidth / 2)
+
+    def activate(self, pre: Tensor, entries: Entries) -> Tensor:
+        threshold = entries.per_feature(self.threshold)
+        values = pre * (pre > threshold.clamp(min=0))
+        if not self.bandwidth:
+            return values
+        return values + threshold.detach() * self._estimator(pre, threshold)
+
+    def penalty(self, codes: Codes, unit_decoder: bool) -> Tensor:
+        """L0."""
+        threshold = codes.entries.per_feature(self.threshold)
+        return (codes.values > 0).sum() + self._estimator(codes.pre, threshold).sum()
+
+    def set_cutoff(self, cutoff: float) -> None:
+        self.threshold.fill_(cutoff)
+
+    def raise_cutoff(self, amount: Tensor, codes: Codes) -> None:
+        self.threshold.mul_(amount.exp())
+
+    def balancing_coefficient(self, cutoff: float) -> float:
+        return cutoff**2
+
+    def _estimator(self, pre: Tensor, threshold: Tensor) -> Tensor:
+        """Zero in value, with the gradient that the step function is taken to have."""
+        fixed = threshold.detach()
+        near = (pre.detach() - fixed).abs() < self.bandwidth / 2
+        return near * ((fixed - threshold) / self.bandwidth)
+
+
+class TopK(Sae):
+    name = "topk"
+    _GROUP = 16
+
+    def candidates(self, pre: Tensor) -> Tensor:
+        (tokens, width), k = pre.shape, self.config.k or 0
+        groups = width // self._GROUP
+        if width % self._GROUP or groups < 2 * k:
+            columns = pre.topk(k, sorted=False).indices
+        else:
+            # The k largest entries lie in the k groups with the largest maxima: a far smaller sort.
+            best = pre.view(tokens, self._GROUP, groups).amax(1).topk(k, sorted=False).indices
+            members = (best[:, None] + torch.arange(0, width, groups)[:, None]).flatten(1)
+            columns = members.gather(1, pre.gather(1, members).topk(k, sorted=False).indices)
+        return (columns.sort().values + torch.arange(0, tokens * width, width)[:, None]).flatten()
+
+    def activate(self, pre: Tensor, entries: Entries) -> Tensor:
+        if isinstance(entries, Sparse):
+            return pre.relu()
+        values, columns = pre.topk(self.config.k or 0, sorted=False)
+        return torch.zeros_like(pre).scatter(1, columns, values.relu())
+
+
+ARCHITECTURES: dict[str, type[Sae]] = {kind.name: kind for kind in (JumpRelu, Relu, TopK)}
+
+
+def new_sae(config: SaeConfig) -> Sae:
+    return ARCHITECTURES[config.arch](config)

@@ -1,0 +1,123 @@
+"""What all architectures share. An architecture adds only its activation and its penalty."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lmlang.hardware import linear
+from lmlang.sae.entries import Dense, Entries, Sparse
+
+# Above this share of entries, dense products are the faster on a CPU.
+DENSE_SHARE = 0.08
+_BLOCK_ENTRIES = 2**21  # pre-activations are searched while they are still in the cache
+
+
+@dataclass(frozen=True)
+class SaeConfig:
+    arch: str
+    d: int
+    width: int
+    per_token: bool = False  # each token is scaled to norm sqrt(d), and back
+    k: int | None = None  # TopK only
+
+
+@dataclass(frozen=True)
+class Codes:
+    entries: Entries
+    pre: Tensor
+    values: Tensor
+
+    def matrix(self) -> Tensor:
+        return self.entries.matrix(self.values)
+
+    @cached_property
+    def fires(self) -> Tensor:
+        """(features,): on how many tokens each one fires."""
+        return self.entries.feature_sums(self.values > 0)
+
+
+class Sae(nn.Module):
+    """z = activation(x @ W_enc.T + b_enc) and x^ = z @ W_dec + b_dec. A feature is a row."""
+
+    name: ClassVar[str]
+
+    def __init__(self, config: SaeConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.W_enc = nn.Parameter(torch.empty(config.width, config.d))
+        self.b_enc = nn.Parameter(torch.zeros(config.width))
+        self.W_dec = nn.Parameter(torch.empty(config.width, config.d))
+        self.b_dec = nn.Parameter(torch.zeros(config.d))
+
+    def candidates(self, pre: Tensor) -> Tensor:
+        """The flat, ascending indices of the entries of `pre` that can fire or get a gradient."""
+        raise NotImplementedError
+
+    def activate(self, pre: Tensor, entries: Entries) -> Tensor:
+        raise NotImplementedError
+
+    def penalty(self, codes: Codes, unit_decoder: bool) -> Tensor | None:
+        """The sparsity penalty, summed over the batch."""
+        return None
+
+    def set_cutoff(self, cutoff: float) -> None:
+        """Makes every feature fire where its projection exceeds `cutoff`."""
+
+    def raise_cutoff(self, amount: Tensor, codes: Codes) -> None:
+        """Makes all features fire less, by about this share."""
+
+    def balancing_coefficient(self, cutoff: float) -> float:
+        """The penalty's coefficient at which orthogonal features would keep this cut-off."""
+        return 0.0
+
+    def token_scale(self, x: Tensor) -> Tensor | float:
+        if not self.config.per_token:
+            return 1.0
+        return self.config.d**0.5 / x.norm(dim=-1, keepdim=True).clamp(min=1e-12)
+
+    def encode(self, x: Tensor) -> Codes:
+        """The codes of raw activations, (tokens, d)."""
+        x = x.float()
+        return self.codes(x * self.token_scale(x) if self.config.per_token else x)
+
+    def reconstruct(self, x: Tensor, codes: Codes | None = None) -> Tensor:
+        return self.decode(codes or self.encode(x)) / self.token_scale(x.float())
+
+    def codes(self, x: Tensor, dense: bool = False) -> Codes:
+        """The codes of tokens that are already scaled."""
+        # On an accelerator, finding the entries would make the host wait at every step.
+        found = None if dense or x.device.type != "cpu" or not len(x) else self._search(x)
+        entries: Entries
+        if found:
+            entries, pre = found[0], found[0].encoded(found[1], x, self.W_enc, self.b_enc)
+        else:
+            entries, pre = Dense(), F.linear(x, self.W_enc, self.b_enc)
+        return Codes(entries, pre, self.activate(pre, entries))
+
+    def decode(self, codes: Codes) -> Tensor:
+        return codes.entries.decode(codes.values, self.W_dec) + self.b_dec
+
+    @torch.no_grad()
+    def _search(self, x: Tensor) -> tuple[Sparse, Tensor] | None:
+        width = self.config.width
+        rows = max(256, _BLOCK_ENTRIES // width)
+        indices, values = [], []
+        for start in range(0, len(x), rows):
+            pre = linear(x[start : start + rows], self.W_enc, self.b_enc)
+            found = self.candidates(pre)
+            if start == 0 and len(found) > DENSE_SHARE * pre.numel():
+                return None
+            indices.append(found + start * width)
+            values.append(pre.view(-1).index_select(0, found))
+        flat = torch.cat(indices)
+        return Sparse(flat // width, flat % width, (len(x), width)), torch.cat(values)
+
+
+def above(pre: Tensor, floor: Tensor | float) -> Tensor:
+    """Flat indices of the entries over a floor. numpy finds them twice as fast as torch."""
+    limit = floor.detach().numpy() if isinstance(floor, Tensor) else floor
+    return torch.from_numpy((pre.numpy() > limit).ravel().nonzero()[0])

@@ -1,0 +1,141 @@
+"""The entries of a batch's (tokens, features) matrix that matter: a few of them, or all.
+
+Only the encoder's product has to be dense. An entry below its threshold adds nothing to the
+output and gets no gradient, so leaving it out of every other product is exact.
+"""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)", UserWarning)
+
+
+@dataclass
+class Dense:
+    """Every entry. Values are (tokens, features)."""
+
+    def per_feature(self, vector: Tensor) -> Tensor:
+        return vector
+
+    def decode(self, values: Tensor, weight: Tensor) -> Tensor:
+        return values @ weight
+
+    def feature_sums(self, values: Tensor) -> Tensor:
+        return values.sum(0, dtype=torch.float32)
+
+    def matrix(self, values: Tensor) -> Tensor:
+        return values
+
+    def group_sums(self, values: Tensor, groups: Tensor, count: int) -> Tensor:
+        """(count, features): sums over the tokens of each group."""
+        sums = torch.zeros(count, values.shape[1], device=values.device)
+        return sums.index_add_(0, groups, values.float())
+
+
+@dataclass
+class Sparse:
+    """Some entries, in row-major order. Values are (entries,)."""
+
+    rows: Tensor
+    columns: Tensor
+    shape: tuple[int, int]
+
+    def per_feature(self, vector: Tensor) -> Tensor:
+        return vector.index_select(0, self.columns)
+
+    def decode(self, values: Tensor, weight: Tensor) -> Tensor:
+        return _Decode.apply(values, weight, self)
+
+    def feature_sums(self, values: Tensor) -> Tensor:
+        return torch.zeros(self.shape[1]).index_add_(0, self.columns, values.float())
+
+    def matrix(self, values: Tensor) -> Tensor:
+        return values.new_zeros(self.shape).index_put_((self.rows, self.columns), values)
+
+    def group_sums(self, values: Tensor, groups: Tensor, count: int) -> Tensor:
+        places = groups[self.rows] * self.shape[1] + self.columns
+        sums = torch.zeros(count * self.shape[1]).index_add_(0, places, values.float())
+        return sums.view(count, -1)
+
+    def encoded(self, values: Tensor, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """Tells autograd that `values` are these entries of `x @ weight.T + bias`."""
+        return _Encode.apply(values, x, weight, bias, self)
+
+    def times(self, values: Tensor, matrix: Tensor) -> Tensor:
+        """(tokens, features) @ (features, d)"""
+        return _bag(self.columns, self._row_starts, values, matrix)
+
+    def transposed_times(self, values: Tensor, matrix: Tensor) -> Tensor:
+        """(tokens, features).T @ (tokens, d)"""
+        order, rows, starts = self._by_column
+        return _bag(rows, starts, values.index_select(0, order), matrix)
+
+    def sampled_product(self, left: Tensor, right: Tensor) -> Tensor:
+        """These entries of (tokens, d) @ (features, d).T"""
+        zeros = left.new_zeros(len(self.rows))
+        pattern = torch.sparse_csr_tensor(self._row_starts, self.columns, zeros, self.shape)
+        return torch.sparse.sampled_addmm(pattern, left, right.T, beta=0).values()
+
+    @cached_property
+    def _row_starts(self) -> Tensor:
+        return _starts(self.rows, self.shape[0])
+
+    @cached_property
+    def _by_column(self) -> tuple[Tensor, Tensor, Tensor]:
+        order = self.columns.int().sort(stable=True).indices
+        return order, self.rows.index_select(0, order), _starts(self.columns, self.shape[1])
+
+
+Entries = Dense | Sparse
+
+
+def _starts(indices: Tensor, size: int) -> Tensor:
+    return F.pad(torch.bincount(indices, minlength=size).cumsum(0), (1, 0))
+
+
+def _bag(indices: Tensor, starts: Tensor, weights: Tensor, matrix: Tensor) -> Tensor:
+    # Detached, because embedding_bag takes a slower path for anything that wants a gradient.
+    return F.embedding_bag(
+        indices,
+        matrix.detach().contiguous(),
+        starts,
+        mode="sum",
+        per_sample_weights=weights.detach().contiguous(),
+        include_last_offset=True,
+    )
+
+
+class _Encode(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, values: Tensor, x: Tensor, weight: Tensor, bias: Tensor, entries: Sparse
+    ) -> Tensor:
+        ctx.entries = entries
+        ctx.save_for_backward(x, weight)
+        return values.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), entries = ctx.saved_tensors, ctx.entries
+        to_x = entries.times(grad, weight) if ctx.needs_input_grad[1] else None
+        return None, to_x, entries.transposed_times(grad, x), entries.feature_sums(grad), None
+
+
+class _Decode(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, weight: Tensor, entries: Sparse) -> Tensor:
+        ctx.entries = entries
+        ctx.save_for_backward(values, weight)
+        return entries.times(values, weight)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (values, weight), entries = ctx.saved_tensors, ctx.entries
+        grad = grad.contiguous()
+        return entries.sampled_product(grad, weight), entries.transposed_times(values, grad), None

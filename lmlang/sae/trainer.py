@@ -1,0 +1,210 @@
+"""Trains one SAE, a step at a time. The host waits for a GPU only at a check, every few steps."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lmlang.errors import LmlangError
+from lmlang.hardware import choose_dtype
+from lmlang.sae.architectures import JumpRelu, new_sae
+from lmlang.sae.base import Codes, Sae, SaeConfig
+from lmlang.sae.options import TrainingOptions
+from lmlang.sae.revive import ghost_loss, restart
+from lmlang.sae.start import start_plain, start_sparse
+
+CHECK_EVERY = 20
+# L0 is held by two controls on log(L0 / target). The fast one moves all the cut-offs at once.
+# The slow one moves the penalty's coefficient, until the fast one has nothing left to do.
+_FAST_GAIN, _SLOW_GAIN = 0.2, 0.03
+_RELATIVE_BANDWIDTH = 0.3
+_SILENT_TOKENS = 100_000
+_RESTART_UNTIL = 0.8  # of the run, which leaves the last restarted features time to settle
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    lr: float
+    warmup: int
+    decay: int
+    dead_after: int
+
+    @classmethod
+    def of(cls, options: TrainingOptions, d: int, steps: int, batch_tokens: int) -> "Schedule":
+        lr = (
+            min(3e-3, 3e-3 * (600 / steps) ** 0.25 * (batch_tokens / 512) ** 0.25)
+            * min(1, 576 / d) ** 0.5
+        )
+        return cls(
+            steps,
+            options.lr or lr,
+            steps // 50 if options.warmup is None else options.warmup,
+            steps // 2 if options.decay is None else options.decay,
+            options.dead_after or max(CHECK_EVERY, _SILENT_TOKENS // batch_tokens),
+        )
+
+    def lr_at(self, step: int) -> float:
+        rising, falling = (step + 1) / max(self.warmup, 1), (self.steps - step) / max(self.decay, 1)
+        return self.lr * min(1, rising, falling)
+
+
+class Trainer:
+    """The SAE learns on tokens that are shifted and scaled; `finished` folds that into it."""
+
+    def __init__(
+        self, config: SaeConfig, options: TrainingOptions, schedule: Schedule, device: torch.device
+    ) -> None:
+        self.options, self.schedule, self.device = options, schedule, device
+        self.sae = new_sae(config).to(device)
+        self.sae.b_dec.requires_grad_(options.decoder_bias)
+        trained = [parameter for parameter in self.sae.parameters() if parameter.requires_grad]
+        self.optimiser = torch.optim.Adam(trained, schedule.lr, fused=True)
+        self.autocast = device.type == "cuda" and choose_dtype("auto", device) == "bfloat16"
+        self.shift, self.scale = torch.zeros(config.d, device=device), 1.0
+        self.coefficient = torch.tensor(options.coefficient or 0.0, device=device)
+        self.bandwidth = options.bandwidth or 0.0
+        self.last_fired = torch.zeros(config.width, dtype=torch.int64, device=device)
+        self.ghosts = self.last_fired[:0]
+        self.step_number = 0
+        self.curve: list[dict[str, float]] = []
+
+    def start(self, sample: Tensor, seed: int) -> None:
+        options, generator = self.options, torch.Generator().manual_seed(seed)
+        sample = sample * self.sae.token_scale(sample)
+        if options.decoder_bias and options.init == "sparse":
+            self.shift = sample.mean(0)
+        spread = float((sample - self.shift).square().mean().sqrt())
+        if not 0 < spread < float("inf"):
+            raise LmlangError("the activations do not vary, so there is nothing to learn from")
+        if options.normalize == "dataset":
+            self.scale = 1 / spread
+        if options.init == "plain":
+            start_plain(self.sae, options.threshold, options.unit_decoder, generator)
+            cutoff = spread * self.scale
+        else:
+            scaled = (sample - self.shift) * self.scale
+            cutoff = start_sparse(self.sae, scaled, options.l0, generator)
+        if options.coefficient is None:
+            self.coefficient.fill_(self.sae.balancing_coefficient(cutoff))
+        self._follow_thresholds()
+
+    def step(self, x: Tensor) -> None:
+        sae, options = self.sae, self.options
+        if isinstance(sae, JumpRelu):
+            sae.bandwidth = self.bandwidth
+        target = (
+            (x * sae.token_scale(x) if sae.config.per_token else x).sub(self.shift).mul_(self.scale)
+        )
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.autocast):
+            encoded = target - sae.b_dec if self._centres_input else target
+            codes = sae.codes(encoded)
+            error = target - sae.decode(codes)
+            loss = error.square().sum()
+            if (penalty := sae.penalty(codes, options.unit_decoder)) is not None:
+                warm = min(1, (self.step_number + 1) / max(options.sparsity_warmup, 1))
+                loss = loss + warm * self.coefficient * penalty
+            if len(self.ghosts):
+                loss = loss + ghost_loss(sae, self.ghosts, encoded, error)
+        loss = loss / len(x)
+        loss.backward()
+        with torch.no_grad():
+            self._update(codes, len(x))
+            if self.step_number % CHECK_EVERY == 0 or self.step_number == self.schedule.steps:
+                self._check(loss, codes, target, error)
+
+    @property
+    def _centres_input(self) -> bool:
+        """With no mean taken off beforehand, the decoder's bias does that job, as in sae-lens."""
+        return self.options.init == "plain" and self.options.decoder_bias
+
+    def _update(self, codes: Codes, tokens: int) -> None:
+        sae, options = self.sae, self.options
+        if options.clip:
+            torch.nn.utils.clip_grad_norm_(sae.parameters(), options.clip)
+        self.optimiser.param_groups[0]["lr"] = self.schedule.lr_at(self.step_number)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        self.step_number += 1
+        if options.unit_decoder:
+            sae.W_dec.div_(sae.W_dec.norm(dim=1, keepdim=True).clamp_(min=1e-12))
+        fires = codes.fires
+        self.last_fired.masked_fill_(fires > 0, self.step_number)
+        if options.coefficient is None:
+            excess = (fires.sum().clamp(min=1) / (tokens * options.l0)).log().clamp(-1, 1)
+            sae.raise_cutoff(_FAST_GAIN * excess, codes)
+            self.coefficient.mul_((_SLOW_GAIN * excess).exp())
+        if isinstance(sae, JumpRelu):
+            sae.threshold.clamp_(min=0)
+
+    def _check(self, loss: Tensor, codes: Codes, target: Tensor, error: Tensor) -> None:
+        if not loss.isfinite():
+            cause = "lower --lr" if target.isfinite().all() else "the activations are not finite"
+            raise LmlangError(f"the loss is not finite by step {self.step_number}; {cause}")
+        dead = (self.step_number - self.last_fired >= self.schedule.dead_after).nonzero()[:, 0]
+        spread = (target - target.mean(0)).square().sum()
+        self.curve.append(
+            {
+                "step": self.step_number,
+                "tokens": self.step_number * len(target),
+                "loss": float(loss),
+                "l0": float(codes.fires.sum()) / len(target),
+                "explained_variance": float(1 - error.square().sum() / spread),
+                "dead_share": len(dead) / len(self.last_fired),
+                "coefficient": float(self.coefficient),
+                "lr": self.schedule.lr_at(self.step_number - 1),
+            }
+        )
+        self._follow_thresholds()
+        if self.options.revive == "ghost":
+            self.ghosts = dead
+        elif (
+            self.options.revive == "restart"
+            and self.step_number < _RESTART_UNTIL * self.schedule.steps
+        ):
+            dead = dead[: len(error) // 4]
+            if len(dead):
+                restart(self.sae, self.optimiser, dead, error)
+                self.last_fired[dead] = self.step_number
+
+    def _follow_thresholds(self) -> None:
+        if isinstance(self.sae, JumpRelu) and self.options.bandwidth is None:
+            self.bandwidth = max(
+                _RELATIVE_BANDWIDTH * float(self.sae.threshold.detach().mean()), 1e-3
+            )
+
+    @torch.no_grad()
+    def finished(self) -> Sae:
+        """The same function on unshifted, unscaled tokens, with codes in the tokens' own units."""
+        sae = new_sae(self.sae.config).to(self.device).requires_grad_(False)
+        sae.load_state_dict(self.sae.state_dict())
+        sae.b_dec.div_(self.scale).add_(self.shift)
+        sae.b_enc.div_(self.scale).sub_(
+            sae.W_enc @ (sae.b_dec if self._centres_input else self.shift)
+        )
+        if isinstance(sae, JumpRelu):
+            sae.threshold.div_(self.scale)
+        return sae
+
+    _STATE = (
+        "shift",
+        "scale",
+        "coefficient",
+        "bandwidth",
+        "last_fired",
+        "ghosts",
+        "step_number",
+        "curve",
+    )
+
+    def state(self) -> dict[str, Any]:
+        parts = {"sae": self.sae.state_dict(), "optimiser": self.optimiser.state_dict()}
+        return parts | {name: getattr(self, name) for name in self._STATE}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.sae.load_state_dict(state["sae"])
+        self.optimiser.load_state_dict(state["optimiser"])
+        for name in self._STATE:
+            value = state[name]
+            setattr(self, name, value.to(self.device) if isinstance(value, Tensor) else value)
