@@ -1,0 +1,64 @@
+"""The commands that read the store: sql, ls, show and report."""
+
+import sys
+
+import click
+
+from lmlang import api
+from lmlang.cli.display import print_json, print_results, print_rows, stdout
+from lmlang.cli.options import chosen_store, references
+from lmlang.console import printable
+from lmlang.store.names import KINDS
+
+format_option = click.option(
+    "--format",
+    "format_",
+    type=click.Choice(["table", "csv", "json"]),
+    default="table",
+    help="json is one array of objects.",
+)
+
+
+def example(line: str) -> str:
+    return f"\b\nExample:\n  {line}"
+
+
+def commands() -> list[click.Command]:
+    @click.command(help=api.sql.__doc__, epilog=example('lmlang sql "from substitution"'))
+    @click.argument("query")
+    @format_option
+    def sql(query: str, format_: str) -> None:
+        text = sys.stdin.buffer.read().decode("utf-8-sig") if query == "-" else query
+        print_rows(api.sql(text, store=chosen_store()), format_)
+
+    @click.command(help=api.ls.__doc__, epilog=example("lmlang ls sae"))
+    @click.argument("kind", type=click.Choice(KINDS), required=False, metavar="[KIND]")
+    @format_option
+    def ls(kind: str | None, format_: str) -> None:
+        print_rows(api.ls(kind, store=chosen_store()), format_)
+
+    @click.command(epilog=example("lmlang show my-saes"))
+    @click.argument("refs", nargs=-1, metavar="[REF]...")
+    @format_option
+    def show(refs: tuple[str, ...], format_: str) -> None:
+        """Show artifacts: their results, their lineage, and the commands that make them again."""
+        from lmlang.reports.listing import lineage_table, remake_commands
+
+        artifacts = api.show(*references(refs), store=chosen_store())
+        if format_ == "json":
+            print_json([artifact.manifest() for artifact in artifacts])
+            return
+        print_rows(lineage_table(artifacts), format_)
+        if format_ == "table":
+            print_results(artifacts)
+            stdout.print("\nTo make it again", style="bold")
+            for line in remake_commands(artifacts):
+                stdout.print(printable(line), soft_wrap=True)
+
+    @click.command(help=api.report.__doc__, epilog=example("lmlang report my-scores --out r.html"))
+    @click.argument("refs", nargs=-1, metavar="[REF]...")
+    @click.option("--out", type=click.Path(dir_okay=False), help="By default, in the store.")
+    def report(refs: tuple[str, ...], out: str | None) -> None:
+        print(api.report(*references(refs), out=out, store=chosen_store()))
+
+    return [report, sql, ls, show]

@@ -1,0 +1,107 @@
+"""Tables for people, and CSV or JSON for programs."""
+
+from __future__ import annotations
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from lmlang.console import printable
+from lmlang.errors import LmlangError
+from lmlang.store import Artifact
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# A file has no width, so nothing is wrapped or cut to fit one.
+stdout = Console(
+    markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 10_000
+)
+SUMMARY_ROWS = 40
+
+
+def cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 1e6 else f"{value:.2e}"
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}"
+    if isinstance(value, list) and len(value) > 8:
+        return f"[{', '.join(map(cell, value[:3]))}, ... {len(value):,} values]"
+    return printable(str(value))
+
+
+def print_table(
+    rows: pa.Table, console: Console = stdout, title: str = "", most: int | None = None
+) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    columns = [column.to_pylist() for column in rows.slice(0, most).columns]
+    for name, values in zip(rows.column_names, columns, strict=True):
+        numeric = any(isinstance(value, int | float | Decimal) for value in values)
+        table.add_column(
+            Text(printable(name)), justify="right" if numeric else "left", overflow="fold"
+        )
+    for row in zip(*columns, strict=True):
+        table.add_row(*(Text(cell(value)) for value in row))
+    if title:
+        console.print(f"\n{printable(title)}", style="bold")
+    console.print(table)
+    if most is not None and len(rows) > most:
+        console.print(f"and {len(rows) - most:,} more rows", style="dim")
+
+
+def print_results(artifacts: Sequence[Artifact], console: Console = stdout) -> None:
+    from lmlang.reports.views import summaries
+
+    for title, rows in summaries(artifacts):
+        print_table(rows, console, title, SUMMARY_ROWS)
+
+
+def print_rows(rows: pa.Table, format_: str) -> None:
+    if format_ == "table":
+        print_table(rows, most=1000 if stdout.is_terminal else None)
+    elif format_ == "csv":
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(map(_csv_value, rows.column_names))
+        for batch in rows.to_batches(10_000):
+            columns = (map(_csv_value, column.to_pylist()) for column in batch.columns)
+            writer.writerows(zip(*columns, strict=True))
+    elif len(set(rows.column_names)) < rows.num_columns:
+        raise LmlangError("two columns have the same name, which JSON cannot hold; rename one")
+    else:
+        print_json(rows.to_pylist())
+
+
+def print_json(value: Any) -> None:
+    text = json.dumps(_json_value(value), ensure_ascii=False, default=str)
+    print(text.translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)}))
+
+
+def _json_value(value: Any) -> Any:
+    """JSON has no NaN, and DuckDB's sums of integers arrive as decimals."""
+    if isinstance(value, dict):
+        return {key: _json_value(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_json_value(item) for item in value]
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral_value() else float(value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _csv_value(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
+    if not isinstance(value, str):
+        return value
+    value = f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    return printable(value) if stdout.is_terminal else value

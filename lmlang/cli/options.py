@@ -1,0 +1,91 @@
+"""Flags from a step's declaration, and references from arguments or a pipe."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, get_args, get_origin
+
+import click
+from pydantic.fields import FieldInfo
+
+from lmlang.errors import LmlangError
+from lmlang.steps.base import Step, flag
+
+_MOST_PIPED_CHARACTERS = 1_000_000
+
+
+def _remember(context: click.Context, option: click.Parameter, value: Any) -> None:
+    if value:
+        context.find_root().ensure_object(dict)[option.name] = value
+
+
+def common_options() -> list[click.Parameter]:
+    """Accepted before the command or after it."""
+    shared: dict[str, Any] = {"expose_value": False, "callback": _remember}
+    where = "The store. By default $LMLANG_STORE, or else ./store."
+    return [
+        click.Option(["--store"], type=click.Path(), metavar="DIR", help=where, **shared),
+        click.Option(["--debug"], is_flag=True, help="Show the traceback of an error.", **shared),
+    ]
+
+
+def chosen_store() -> str | None:
+    return click.get_current_context().find_root().ensure_object(dict).get("store")
+
+
+def step_parameters(step: type[Step]) -> Iterator[click.Parameter]:
+    """click passes on strings, or nothing; converting and defaults are the declaration's job."""
+    if step.positional:
+        yield click.Argument(["arguments"], nargs=-1, required=True, metavar="SOURCE...")
+    else:
+        yield click.Argument(["arguments"], nargs=-1, metavar="[REF]...")
+    own_first = sorted(
+        step.model_fields.items(), key=lambda item: item[0] not in step.__annotations__
+    )
+    for key, field in own_first:
+        if key != step.positional:
+            yield _option(key, field, key in step.repeatable)
+    yield click.Option(["--name"], help="A name for the result, to use in place of its id.")
+
+
+def _option(key: str, field: FieldInfo, repeatable: bool) -> click.Option:
+    name, text = flag(key), " ".join((field.description or "").split())
+    if field.annotation is bool:
+        switch = f"{name}/--no-{name[2:]}" if field.default else name
+        text += "  [default: on]" if field.default else ""
+        return click.Option([switch, key], is_flag=True, default=field.default, help=text)
+    if field.is_required():
+        text += "  [required]"
+    elif field.default is not None:
+        shown = field.default if isinstance(field.default, tuple) else [field.default]
+        text += f"  [default: {','.join(map(str, shown))}]"
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    return click.Option(
+        [name, key],
+        type=click.Choice(choices) if choices else str,
+        metavar=None if choices else key.rstrip("_").rpartition("_")[2].upper(),
+        multiple=True,
+        callback=None if repeatable else _at_most_once,
+        help=text,
+    )
+
+
+def _at_most_once(_context: click.Context, option: click.Parameter, values: Sequence[str]) -> Any:
+    """click would keep the last of `--to fra --to rus` and drop the other without a word."""
+    if len(values) > 1:
+        raise LmlangError(f"{option.opts[0]} is given twice; give it once, with commas for a list")
+    return values[0] if values else None
+
+
+def references(arguments: Sequence[str]) -> list[str]:
+    """The arguments, with stdin's lines in place of `-` or of no arguments at all."""
+    given = [argument for argument in arguments if argument != "-"]
+    if given and "-" not in arguments:
+        return given
+    if sys.stdin is None or sys.stdin.isatty():
+        raise LmlangError("no input; give an id or a name, or pipe one in")
+    text = sys.stdin.buffer.read(_MOST_PIPED_CHARACTERS + 1)
+    if len(text) > _MOST_PIPED_CHARACTERS:
+        raise LmlangError("stdin is too long to be references; pipe in another command's output")
+    if not (piped := text.decode("utf-8-sig", errors="replace").split()):
+        raise LmlangError("stdin is empty, so the command before this one failed or made nothing")
+    return given + piped

@@ -1,0 +1,1 @@
+"""Recipes: parse, plan, execute."""

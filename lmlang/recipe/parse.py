@@ -1,0 +1,196 @@
+"""From a recipe's file to validated steps in running order."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from importlib import resources
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lmlang.errors import LmlangError, suggest
+from lmlang.recipe.document import MAX_BYTES, Section, read_document
+from lmlang.steps import STEPS, Step
+from lmlang.steps.base import ParameterError, flag
+from lmlang.store.names import check_name
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+MAX_TASKS = 2000
+_STEP_KEYS = ("run", "inputs", "matrix", "name")
+_VARIABLE = re.compile(r"\$\{([^{}]*)\}")
+
+
+@dataclass(frozen=True)
+class Task:
+    """A step of the recipe, at one point of its matrix."""
+
+    key: str
+    point: dict[str, Any]
+    step: Step
+    inputs: list[str]  # the keys of other steps, or `store:REFERENCE`
+    name: str
+    source: Section
+
+    @property
+    def label(self) -> str:
+        return self.key + "".join(f"[{key}={value}]" for key, value in self.point.items())
+
+
+@dataclass(frozen=True)
+class Recipe:
+    title: str
+    description: str
+    scale: str | None
+    next_scale: str | None
+    caveat: str
+    tasks: list[Task]
+    main: list[str]  # the steps whose results end a run
+
+
+def bundled_recipes() -> dict[str, Any]:
+    files = sorted(resources.files("lmlang.recipes").iterdir(), key=lambda file: file.name)
+    return {file.name.removesuffix(".yaml"): file for file in files if file.name.endswith(".yaml")}
+
+
+def list_recipes() -> pa.Table:
+    import pyarrow as pa
+
+    documents = {name: _read(name) for name in bundled_recipes()}
+    return pa.Table.from_pylist(
+        [
+            {"name": name, "scales": ", ".join(root.section("scales")), "title": root.text("title")}
+            for name, root in documents.items()
+        ]
+    )
+
+
+def _read(source: str) -> Section:
+    bundled = bundled_recipes()
+    file = bundled.get(source) or Path(source).expanduser()
+    if not file.is_file():
+        raise LmlangError(f"'{source}' is no recipe and no file; {suggest(source, bundled)}")
+    with file.open("rb") as stream:
+        return read_document(stream.read(MAX_BYTES + 1), source)
+
+
+def parse_recipe(source: str, scale: str | None, settings: Mapping[str, Any]) -> Recipe:
+    root = _read(source)
+    root.allow(("title", "description", "vars", "scales", "steps", "show"))
+    variables, scales, steps = (root.section(key) for key in ("vars", "scales", "steps"))
+    if not steps:
+        raise root.error("steps", "a recipe needs at least one step under `steps:`")
+    for name in scales:
+        scales.section(name).allow([*variables, "caveat"])
+    if scale is not None and scale not in scales:
+        raise LmlangError(f"{source} has no scale '{scale}'; {suggest(scale, scales)}")
+    scale = scale or next(iter(scales), None)
+    chosen = scales.section(scale or "")
+    for key in settings:
+        head, dot, _ = key.partition(".")
+        known, what = (steps, "step") if dot else (variables, "variable")
+        if head not in known:
+            raise LmlangError(
+                f"--set {key}: {source} has no {what} '{head}'; {suggest(head, known)}"
+            )
+    values = {**variables, **chosen, **{k: _setting(v) for k, v in settings.items()}}
+    stem = re.sub(r"[^A-Za-z0-9_-]+", "-", Path(source).stem).strip("-_")[:50] or "recipe"
+    prefix = stem if scale == next(iter(scales), None) else f"{stem}.{scale}"
+    tasks: list[Task] = []
+    for key in _running_order(steps):
+        tasks += _expand(key, steps.section(key), values, prefix, MAX_TASKS - len(tasks))
+    for key in root.names("show"):
+        if key not in steps:
+            raise root.error("show", f"there is no step '{key}'; {suggest(key, steps)}")
+    last = [key for key in steps if not any(key in task.inputs for task in tasks)]
+    later = list(scales)[list(scales).index(scale) + 1 :] if scale else []
+    return Recipe(
+        root.text("title") or stem,
+        root.text("description"),
+        scale,
+        next(iter(later), None),
+        "" if settings else chosen.text("caveat"),  # it speaks of the scale as it was written
+        tasks,
+        root.names("show") or last,
+    )
+
+
+def _setting(value: Any) -> Any:
+    """On the command line, `[a, b]` is a list and `null` is an option's default."""
+    if isinstance(value, str) and (value in ("", "null") or value.startswith("[")):
+        return read_document(f"value: {value}".encode(), "--set")["value"]
+    return value
+
+
+def _running_order(steps: Section) -> list[str]:
+    needs = {}
+    for key in steps:
+        step = steps.section(key)
+        needs[key] = [name for name in step.names("inputs") if not name.startswith("store:")]
+        for name in needs[key]:
+            if name not in steps:
+                raise step.error("inputs", f"there is no step '{name}'; {suggest(name, steps)}")
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        raise steps.error(cycle[0], f"these steps need each other: {' > '.join(cycle)}") from None
+    order: dict[str, None] = {}  # as written, wherever that is possible
+    while ready := next((k for k in needs if k not in order and order.keys() >= {*needs[k]}), None):
+        order[ready] = None
+    return list(order)
+
+
+def _expand(key: str, step: Section, values: dict[str, Any], prefix: str, room: int) -> list[Task]:
+    command = step.text("run")
+    if command not in STEPS:
+        raise step.error("run", f"{key}: `run: {command}` is no command; {suggest(command, STEPS)}")
+    matrix = step.section("matrix")
+    axes = {axis: _fill(matrix[axis], values, matrix, axis) for axis in matrix}
+    axes = {axis: value if isinstance(value, list) else [value] for axis, value in axes.items()}
+    if not 0 < math.prod(map(len, axes.values())) <= room:
+        raise step.error("matrix", f"{key}: a recipe expands to between 1 and {MAX_TASKS:,} steps")
+    overrides = {k.partition(".")[2]: v for k, v in values.items() if k.startswith(f"{key}.")}
+    tasks = []
+    for chosen in product(*axes.values()):
+        point = dict(zip(axes, chosen, strict=True))
+        written = {k: _fill(step[k], values | point, step, k) for k in step if k not in _STEP_KEYS}
+        params = {flag(k)[2:]: v for k, v in [*written.items(), *overrides.items()]}
+        try:
+            built = STEPS[command].build({k: v for k, v in params.items() if v is not None})
+        except ParameterError as error:
+            place = next((k for k in step if flag(k) == flag(error.key)), "run")
+            option = f".{flag(error.key)[2:]}" if error.key else ""
+            raise step.error(place, f"{key}{option}: {error.problem}") from None
+        try:
+            name = check_name(step.text("name") or f"{prefix}.{key}")
+        except LmlangError as error:
+            raise step.error("name", str(error)) from None
+        tasks.append(Task(key, point, built, step.names("inputs"), name, step))
+    return tasks
+
+
+def _fill(value: Any, values: Mapping[str, Any], section: Section, key: str) -> Any:
+    """Replaces `${name}`. Alone, it keeps the variable's type; within text, it must be text."""
+
+    def look_up(name: str) -> Any:
+        if name not in values:
+            raise section.error(key, f"there is no variable '{name}'; {suggest(name, values)}")
+        return values[name]
+
+    def as_text(match: re.Match[str]) -> str:
+        if not isinstance(found := look_up(match[1]), str | int | float):
+            raise section.error(key, f"'{match[1]}' is not one value, so it cannot be part of text")
+        return str(found)
+
+    if isinstance(value, list):
+        return [_fill(item, values, section, key) for item in value]
+    if not isinstance(value, str):
+        return value
+    whole = _VARIABLE.fullmatch(value)
+    return look_up(whole[1]) if whole else _VARIABLE.sub(as_text, value)

@@ -1,0 +1,66 @@
+"""One self-contained HTML file for some artifacts and all that they came from."""
+
+import base64
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from lmlang import __version__
+from lmlang.digests import digest_of
+from lmlang.errors import LmlangError
+from lmlang.reports.listing import remake_commands, with_ancestors
+from lmlang.store import Artifact
+from lmlang.store.files import replacing
+
+_TABLE_ROWS = 500
+_GENERATOR = b'<meta name="generator" content="lmlang'
+
+
+def write_report(
+    artifacts: Sequence[Artifact],
+    title: str = "lmlang report",
+    introduction: Sequence[str] = (),
+    out: Path | None = None,
+) -> Path:
+    everything = with_ancestors(artifacts)
+    if out is None:
+        made = [[artifact.id, artifact.created] for artifact in everything]
+        digest = digest_of([__version__, title, introduction, made])
+        out = everything[0].store.path / "reports" / f"report-{digest[:12]}.html"
+        if out.exists():
+            return out
+    elif out.exists() and not _is_report(out):
+        raise LmlangError(f"{out} exists and is not a report of lmlang's; choose another --out")
+    page = _render(everything, title, introduction)
+    with replacing(out) as temporary:
+        temporary.write_text(page, encoding="utf-8")
+    return out
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _GENERATOR in file.read(1024)
+
+
+def _render(artifacts: list[Artifact], title: str, introduction: Sequence[str]) -> str:
+    import jinja2
+
+    from lmlang.reports.figures import draw
+    from lmlang.reports.views import views_with_rows
+
+    sections: list[dict[str, Any]] = []
+    for view, rows in views_with_rows(artifacts):
+        subtitle, table = view.table(rows)
+        figures = [base64.b64encode(draw(kind, rows)).decode() for kind in view.figures]
+        shown = {"rows": table[:_TABLE_ROWS].to_pylist(), "more": max(0, len(table) - _TABLE_ROWS)}
+        sections.append({"view": view, "subtitle": subtitle, "figures": figures, **shown})
+    source = (resources.files("lmlang.reports") / "report.html.jinja").read_text(encoding="utf-8")
+    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
+    return template.render(
+        title=title,
+        introduction=list(filter(None, introduction)),
+        sections=sections,
+        provenance=list(zip(artifacts, remake_commands(artifacts), strict=True)),
+        version=__version__,
+    )

@@ -1,0 +1,107 @@
+"""What a step is. Its flags, help, YAML validation, id and reference page all come from here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from lmlang.errors import LmlangError, suggest
+from lmlang.store import Artifact, Draft
+
+Inputs = dict[str, Artifact]  # by kind
+Facts = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class OutsideId:
+    """Marks a parameter that changes where or how fast a step runs, but not its result."""
+
+
+class ParameterError(LmlangError):
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"{flag(key)}: {problem}" if key else problem)
+        self.key, self.problem = key, problem
+
+
+def flag(key: str) -> str:
+    return "--" + key.rstrip("_").replace("_", "-")
+
+
+class Step(BaseModel):
+    """Modules of steps import torch and the like inside methods, so that `--help` stays quick."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        use_attribute_docstrings=True,
+        validate_default=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        protected_namespaces=(),
+    )
+
+    command: ClassVar[str]
+    makes: ClassVar[str]
+    version: ClassVar[int] = 1  # raise it when the same parameters come to give another result
+    takes: ClassVar[tuple[str, ...]] = ()
+    each: ClassVar[tuple[str, ...]] = ()  # one result per input of the first of these kinds given
+    positional: ClassVar[str | None] = None  # the parameter that arguments fill, if not the inputs
+    repeatable: ClassVar[tuple[str, ...]] = ()  # parameters whose flag may be given many times
+    example: ClassVar[str]
+
+    @classmethod
+    def build(cls, params: Mapping[str, Any]) -> Self:
+        """Validates parameters, which may be spelt as flags are (`max-new-tokens`, `from`)."""
+        spellings = {flag(key): key for key in cls.model_fields}
+        for key in params:
+            if flag(key) not in spellings:
+                hint = suggest(flag(key)[2:], (spelling[2:] for spelling in spellings))
+                raise ParameterError(key, f"{cls.command} has no such option; {hint}")
+        try:
+            return cls(**{spellings[flag(key)]: value for key, value in params.items()})
+        except ValidationError as invalid:
+            error = invalid.errors()[0]
+            if error["type"] == "missing":
+                problem = f"{cls.command} needs this option"
+            elif error["type"] == "value_error":
+                problem = str(error["ctx"]["error"])
+            else:
+                problem = f"{error['msg'][0].lower()}{error['msg'][1:]}, not {error['input']!r:.60}"
+            raise ParameterError(str(error["loc"][0]) if error["loc"] else "", problem) from None
+
+    def params(self) -> dict[str, Any]:
+        """The parameters that are part of the id."""
+        fields = type(self).model_fields
+        outside = {key for key, field in fields.items() if OutsideId() in field.metadata}
+        return self.model_dump(mode="json", exclude=outside)
+
+    def requires(self) -> tuple[str, ...]:
+        """The kinds to take from the inputs' ancestors when they are left out."""
+        return ()
+
+    def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
+        """The jobs of this step, one per artifact, with `auto` and like defaults decided."""
+        return [(self, inputs)]
+
+    def identity(self) -> dict[str, Any]:
+        """What the id hashes beside the inputs. A step that reads files adds their content."""
+        return self.params()
+
+    def describe(self, id_: str, inputs: Inputs) -> Facts:
+        """Refuses inputs that do not fit and says what the result will be, without the work.
+
+        An input may be only planned, so this reads its facts and never its files.
+        """
+        raise NotImplementedError
+
+    def run(self, draft: Draft) -> None:
+        raise NotImplementedError
+
+    @classmethod
+    def run_all(cls, jobs: list[tuple[Self, Artifact]]) -> None:
+        """Makes the planned artifacts. Overridden where jobs can share work."""
+        for step, planned in jobs:
+            with Draft(planned) as draft:
+                step.run(draft)

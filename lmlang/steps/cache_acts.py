@@ -1,0 +1,164 @@
+import math
+import shutil
+from itertools import islice
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from lmlang.console import progress
+from lmlang.errors import LmlangError, listing
+from lmlang.models.locate import ModelRef, locate_model
+from lmlang.steps.base import Facts, Inputs
+from lmlang.steps.checks import pick_languages
+from lmlang.steps.params import Count, Dtype, Languages, Layers, OnDevice, Seed, Share
+from lmlang.store import Draft
+
+DEFAULT_CONTEXT = 512
+_SEQUENCES_PER_GROUP = 2048
+
+
+class CacheActs(OnDevice):
+    """Run a model over a corpus, and keep the activations of some layers."""
+
+    command = "cache-acts"
+    makes = "acts"
+    takes = each = ("corpus",)
+    example = "lmlang corpus sample | lmlang cache-acts --model openai-community/gpt2 --layers 4,8"
+
+    model: Annotated[str, BeforeValidator(str), Field(min_length=1)]
+    """A Hugging Face causal model or encoder: its name on the Hub, or a folder."""
+    revision: str | None = None
+    """The model's branch, tag or commit. The commit that it resolves to is recorded."""
+    layers: Layers = None
+    """As in 0,4,8-12. Layer N is the output of block N. By default, all."""
+    langs: Languages | None = None
+    """By default, all of the corpus's."""
+    tokens: Count | None = None
+    """Sample whole train rows until each language has this many tokens. By default, all rows."""
+    rows: Count | None = None
+    """Sample this many train rows per language."""
+    test_share: Annotated[Share, Field(gt=0)] = 0.25
+    """The test split's budget, as a share of --tokens or --rows."""
+    site: Literal["resid", "mlp"] = "resid"
+    """The residual stream, or the MLP's neurons."""
+    context: Annotated[Count, Field(ge=4)] | None = None
+    """Longer rows are cut into windows of this length. By default 512, or the model's limit."""
+    pack: bool = False
+    """Join rows to fill each window."""
+    keep_all: bool = False
+    """Also count position 0, special tokens and tokens of outlying norm."""
+    lazy: bool = False
+    """Store no activations: whatever reads them computes them."""
+    dtype: Dtype = "auto"
+    """The model's precision. auto is float32 on a CPU, and bfloat16 where a GPU has it."""
+    seed: Seed = 0
+    """Decides the sample and its order."""
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if self.tokens and self.rows:
+            raise ValueError("give --tokens or --rows, not both")
+        return self
+
+    @property
+    def _ref(self) -> ModelRef:
+        return ModelRef(self.model, self.revision or "")
+
+    def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
+        ref = locate_model(self.model, self.revision)
+        decided = {
+            "model": ref.name,
+            "revision": ref.revision,
+            "dtype": self.resolved_dtype(self.dtype),
+            "langs": tuple(pick_languages(self.langs, inputs["corpus"])),
+        }
+        return [(self.model_copy(update=decided), inputs)]
+
+    def describe(self, id_: str, inputs: Inputs) -> Facts:
+        from lmlang.models.load import load_shape
+
+        corpus, shape = inputs["corpus"].facts, load_shape(self._ref)
+        if beyond := [layer for layer in self.layers or () if layer >= shape.depth]:
+            raise LmlangError(
+                f"{self.model} has no layer {listing(beyond, 8)}; "
+                f"choose from 0 to {shape.depth - 1}"
+            )
+        context = self.context or min(DEFAULT_CONTEXT, shape.positions or DEFAULT_CONTEXT)
+        if shape.positions and context > shape.positions:
+            raise LmlangError(
+                f"{self.model} reads at most {shape.positions} tokens; lower --context"
+            )
+        langs = self.langs or ()
+        own = ("model", "revision", "dtype", "site", "pack", "keep_all")
+        return {key: getattr(self, key) for key in own} | {
+            "causal": shape.causal,
+            "depth": shape.depth,
+            "context": context,
+            "layers": list(self.layers or range(shape.depth)),
+            "langs": list(langs),
+            "parallel": corpus["parallel"],
+            "splits": {
+                split: [lang for lang in present if lang in langs]
+                for split, present in corpus["splits"].items()
+            },
+        }
+
+    def run(self, draft: Draft) -> None:
+        counts = self._write_sequences(draft)
+        draft.write("token_counts", counts)
+        if not self.lazy:
+            self._write_activations(draft, counts)
+
+    def _write_sequences(self, draft: Draft) -> list[dict[str, Any]]:
+        from lmlang.models.load import load_tokenizer
+        from lmlang.steps.sampling import sample_rows
+
+        tokenizer, corpus = load_tokenizer(self._ref), draft.input("corpus")
+        parts = [(lang, split) for split, langs in draft.facts["splits"].items() for lang in langs]
+        counts = []
+        with draft.writer("sequences") as append, progress("tokenising", len(parts)) as advance:
+            for lang, split in parts:
+                share = self.test_share if split == "test" else 1
+                budget = [math.ceil(n * share) if n else None for n in (self.tokens, self.rows)]
+                rows = sample_rows(corpus, tokenizer, lang, split, self.seed, *budget)
+                windows = tokenizer.windows(rows, draft.facts["context"], self.pack, self.keep_all)
+                seen: set[int] = set()
+                count = dict.fromkeys(("sequences", "tokens", "kept"), 0)
+                while group := list(islice(windows, _SEQUENCES_PER_GROUP)):
+                    append([{"lang": lang, "split": split, **vars(window)} for window in group])
+                    seen.update(*(window.rows for window in group))
+                    count["sequences"] += len(group)
+                    count["tokens"] += sum(len(window.tokens) for window in group)
+                    count["kept"] += sum(sum(window.kept) for window in group)
+                if not count["kept"]:
+                    raise LmlangError(
+                        f"no token of the {split} text in {lang} counts, as each is first in its "
+                        "row or unknown to the model; give longer rows, --pack or --keep-all"
+                    )
+                counts.append({"lang": lang, "split": split, "rows": len(seen), **count})
+                advance(1)
+        return counts
+
+    def _write_activations(self, draft: Draft, counts: list[dict[str, Any]]) -> None:
+        from lmlang.steps.activations import Activations, payload_path, payload_writer
+
+        source = Activations(draft.artifact, self.device, self.batch_size, staged=draft.path)
+        layers, total = draft.facts["layers"], sum(count["kept"] for count in counts)
+        first = next(source.chunks(counts[0]["lang"], counts[0]["split"], layers, limit=1))
+        size = total * sum(value.nbytes for value in first.values.values())
+        if size > (free := shutil.disk_usage(draft.path).free):
+            raise LmlangError(
+                f"these activations take {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free; "
+                "use --lazy, which stores none, or fewer --layers or --tokens"
+            )
+        outliers = dict.fromkeys(layers, 0)
+        with progress("caching tokens", total) as advance:
+            for count in counts:
+                lang, split = count["lang"], count["split"]
+                with payload_writer(payload_path(draft.path, lang, split)) as append:
+                    for chunk in source.chunks(lang, split, layers):
+                        append(chunk)
+                        for layer in layers:
+                            outliers[layer] += int((~chunk.usual[layer]).sum())
+                        advance(len(chunk))
+        draft.measured["outliers"] = outliers

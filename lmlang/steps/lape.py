@@ -1,0 +1,102 @@
+from collections import defaultdict
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
+
+from lmlang.steps.base import Facts, Inputs
+from lmlang.steps.checks import describe_comparison
+from lmlang.steps.params import Count, Languages, Layers, OnDevice, Share, Split
+from lmlang.store import Draft
+
+
+class Lape(OnDevice):
+    """Find language-specific SAE features or neurons, by the entropy of their firing rates."""
+
+    command = "lape"
+    makes = "lape"
+    takes = each = ("sae", "acts")
+    example = "lmlang lape my-acts my-saes"
+
+    rule: Literal["auto", "tang", "andrylie"] = "auto"
+    """Which published rule assigns units to languages. auto: andrylie with an SAE, else tang."""
+    percentile: Annotated[float, Field(ge=0, lt=100)] = 95
+    """tang: a unit fires often in a language above this percentile of all probabilities."""
+    top_share: Share = 0.01
+    """tang: the share of all layers' units that is kept, lowest entropy first."""
+    example_share: Share = 0.98
+    """andrylie: a feature must fire in this share of some language's rows."""
+    token_share: Share = 0.1
+    """andrylie: a feature must fire on this share of some language's tokens."""
+    peak_share: Annotated[Share, Field(gt=0)] = 0.5
+    """andrylie: a feature belongs to the languages with this share of its highest probability."""
+    min_count: Count = 5
+    """A unit is active in a language once it has fired on this many of its tokens."""
+    langs: Languages | None = None
+    """By default, all of the activations'."""
+    layers: Layers = None
+    """By default, all of the activations'."""
+    split: Split = "test"
+    """The text that firing is counted on."""
+
+    def requires(self) -> tuple[str, ...]:
+        return ("acts",)
+
+    def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
+        usual = "andrylie" if "sae" in inputs else "tang"
+        return [(self.model_copy(update={"rule": usual}) if self.rule == "auto" else self, inputs)]
+
+    def describe(self, id_: str, inputs: Inputs) -> Facts:
+        return describe_comparison(inputs, self.langs, self.layers, self.split)
+
+    def run(self, draft: Draft) -> None:
+        import numpy as np
+
+        from lmlang.analysis.lape import andrylie_rule, lape, tang_rule
+
+        fires, probability, coverage = self._count(draft)
+        active = fires >= self.min_count
+        if self.rule == "tang":
+            assigned = tang_rule(probability, active.any(-1), self.percentile, self.top_share)
+            specific = assigned
+        else:
+            shares = (self.example_share, self.token_share, self.peak_share)
+            assigned = andrylie_rule(probability, coverage, active.any(-1), *shares)
+            specific = assigned & (assigned.sum(-1, keepdims=True) == 1)
+        _, units, langs = fires.shape
+        with draft.writer("lape") as append:
+            for at, layer in enumerate(draft.facts["layers"]):
+                append(
+                    {
+                        "rule": [self.rule] * (units * langs),
+                        "layer": np.full(units * langs, layer),
+                        "feature": np.arange(units).repeat(langs),
+                        "lang": draft.facts["langs"] * units,
+                        "fires": fires[at].ravel(),
+                        "probability": probability[at].ravel(),
+                        "entropy": lape(probability[at]).repeat(langs),
+                        "active": active[at].ravel(),
+                        "assigned": assigned[at].ravel(),
+                        "specific": specific[at].ravel(),
+                    }
+                )
+
+    def _count(self, draft: Draft) -> tuple[Any, Any, Any]:
+        """Counts, and shares of tokens and of rows, each as (layers, units, languages)."""
+        import numpy as np
+
+        from lmlang.analysis.lape import FiringCounts
+        from lmlang.steps.walk import FeatureWalk
+
+        walk = FeatureWalk(draft, self.split, self.device, self.batch_size)
+        counts: dict[tuple[int, int], FiringCounts] = defaultdict(FiringCounts)
+        for piece in walk:
+            counts[piece.layer, piece.lang].add(*piece.fires_by_row())
+        grid = [[counts[layer, at] for at in range(len(walk.langs))] for layer in walk.layers]
+        fires = np.array([[count.fires for count in line] for line in grid]).swapaxes(1, 2)
+        coverage = np.array([[count.coverage for count in line] for line in grid]).swapaxes(1, 2)
+        tokens = np.array([walk.tokens[layer] for layer in walk.layers])
+        draft.measured["tokens"] = dict(zip(walk.langs, walk.offered, strict=True))
+        draft.measured["outliers"] = {
+            k: int((walk.offered - n).sum()) for k, n in walk.tokens.items()
+        }
+        return fires, fires / tokens[:, None], coverage

@@ -1,0 +1,106 @@
+"""From a step and its inputs to artifacts: find the inputs, work out the ids, do what is new."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lmlang.console import duration, note
+from lmlang.digests import digest_of
+from lmlang.errors import LmlangError, listing
+from lmlang.steps.base import Inputs, Step
+from lmlang.store import Artifact, Artifacts, Store
+from lmlang.store.artifact import generations
+from lmlang.store.draft import now
+from lmlang.store.names import ID_DIGITS, check_name
+
+
+@dataclass(frozen=True)
+class Job:
+    step: Step
+    artifact: Artifact
+
+
+def run_step(
+    step: Step, given: Sequence[Artifact], store: Store, name: str | None = None
+) -> Artifacts:
+    if name is not None:
+        check_name(name)
+    return execute(plan(step, given, store), store, name)
+
+
+def plan(step: Step, given: Sequence[Artifact], store: Store) -> list[Job]:
+    """Checks the inputs and gives the jobs. It writes nothing and loads no weights."""
+    jobs = {}
+    for chosen in _choose_inputs(step, given):
+        for settled, inputs in step.settle(chosen):
+            input_ids = {kind: artifact.id for kind, artifact in inputs.items()}
+            digest = digest_of([step.command, step.version, settled.identity(), input_ids])
+            id_ = f"{step.makes}-{digest[:ID_DIGITS]}"
+            if not store.has(id_):
+                facts = settled.describe(id_, inputs)
+                made_by = (step.makes, step.command, step.version, settled.params())
+                store.expect(Artifact(store, id_, *made_by, input_ids, facts))
+            jobs[id_] = Job(settled, store.get(id_))
+    return list(jobs.values())
+
+
+def execute(jobs: list[Job], store: Store, name: str | None = None) -> Artifacts:
+    start = time.monotonic()
+    new = [job for job in jobs if not store.has(job.artifact.id)]
+    if new:
+        with store.claim(job.artifact.id for job in new):
+            # Another process may have finished some while this one waited.
+            new = [job for job in new if not store.has(job.artifact.id)]
+            type(jobs[0].step).run_all([(job.step, job.artifact) for job in new])
+    made = Artifacts(store.get(job.artifact.id) for job in jobs)
+    ids = [artifact.id for artifact in made]
+    label = f" as {name}@{store.names.assign(name, ids, now())}" if name is not None else ""
+    used = dict.fromkeys(id_ for artifact in made for id_ in artifact.inputs.values())
+    source = f" from {', '.join(used)}" if used else ""
+    outcome = f"made in {duration(time.monotonic() - start)}" if new else "already made"
+    note(f"{made[0].step}: {', '.join(ids)}{label}{source}, {outcome}")
+    return made
+
+
+def _choose_inputs(step: Step, given: Sequence[Artifact]) -> list[Inputs]:
+    by_kind: dict[str, dict[str, Artifact]] = {}
+    for artifact in given:
+        if artifact.kind not in step.takes:
+            wanted = " or ".join(step.takes) or "no artifacts"
+            raise LmlangError(f"{step.command} takes {wanted}, not {artifact.id}")
+        by_kind.setdefault(artifact.kind, {})[artifact.id] = artifact
+    for kind in step.requires():
+        if kind not in by_kind:
+            ancestor = _nearest(step, kind, given)
+            by_kind[kind] = {ancestor.id: ancestor}
+    if not step.takes:
+        return [{}]
+    varying = next((kind for kind in step.each if kind in by_kind), None)
+    if varying is None:
+        raise _missing(step, " or ".join(step.each))
+    shared = {}
+    for kind, candidates in by_kind.items():
+        if kind != varying and len(candidates) > 1:
+            raise LmlangError(f"{step.command} takes one {kind}; choose from {listing(candidates)}")
+        shared[kind] = next(iter(candidates.values()))
+    return [shared | {varying: artifact} for artifact in by_kind[varying].values()]
+
+
+def _nearest(step: Step, kind: str, given: Sequence[Artifact]) -> Artifact:
+    """The nearest ancestor of a kind, on which all the given artifacts must agree."""
+    found: dict[str, Artifact] = {}
+    for artifact in given:
+        levels = ([a for a in level if a.kind == kind] for level in generations([artifact]))
+        found |= {ancestor.id: ancestor for ancestor in next(filter(None, levels), [])}
+    if not found:
+        raise _missing(step, kind)
+    if len(found) > 1:
+        raise LmlangError(
+            f"{step.command} could take its {kind} from {' or '.join(found)}; "
+            "give one of them as an argument"
+        )
+    return next(iter(found.values()))
+
+
+def _missing(step: Step, kind: str) -> LmlangError:
+    return LmlangError(f"{step.command} needs an input of kind {kind}; give its id or name")

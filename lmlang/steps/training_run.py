@@ -1,0 +1,176 @@
+"""One suite's training: its length, its layers in groups, checkpoints, and held-out statistics."""
+
+from __future__ import annotations
+
+import math
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from lmlang.analysis.reconstruction import ExplainedVariance
+from lmlang.console import note, progress
+from lmlang.errors import LmlangError
+from lmlang.sae.base import Sae, SaeConfig
+from lmlang.sae.files import layer_file, save_sae
+from lmlang.sae.mixer import Layered, Supply, mixed_batches, quotas
+from lmlang.sae.trainer import Schedule, Trainer
+from lmlang.steps.activations import Activations
+from lmlang.steps.walk import layer_groups
+from lmlang.store import Draft
+from lmlang.store.files import replacing
+
+if TYPE_CHECKING:
+    from lmlang.steps.train import Train
+
+_START_TOKENS = 16384  # the first weights come from this many of the run's first tokens
+_PASSES, _FEWEST_STEPS, _MOST_STEPS = 4, 200, 30_000
+
+
+class TrainingRun:
+    def __init__(self, options: Train, mix: dict[str, int], draft: Draft) -> None:
+        self.options, self.mix, self.draft = options, mix, draft
+        self.acts = Activations(draft.input("acts"), options.device, options.batch_size)
+        self.sizes = {lang: self.acts.count(lang, "train") for lang in mix}
+        total = sum(self.sizes.values())
+        self.batch = options.batch_tokens or (512 if total < 2e6 else 2048 if total < 2e7 else 4096)
+        self.shares = dict(zip(mix, quotas(list(mix.values()), self.batch), strict=True))
+        if not all(self.shares.values()):
+            raise LmlangError(
+                "a language's share of a batch is under one token; raise --batch-tokens"
+            )
+        once = min(self.sizes[lang] // share for lang, share in self.shares.items())
+        usual = min(max(_PASSES * total // self.batch, _FEWEST_STEPS), _MOST_STEPS)
+        stops = options.exhausted == "stop"
+        self.steps = options.steps or (max(min(usual, once), 1) if stops else usual)
+        if stops and self.steps > once:
+            lang = min(mix, key=lambda lang: self.sizes[lang] / self.shares[lang])
+            raise LmlangError(
+                f"{lang} has {self.sizes[lang]:,} tokens, enough for {once:,} steps of "
+                f"{self.steps:,}; lower --steps, or use --exhausted repeat"
+            )
+        self.checkpoint = draft.work / "checkpoint.pt"
+
+    def run(self) -> None:
+        options, draft = self.options, self.draft
+        layers = draft.facts["layers"]
+        probe = next(self.acts.chunks(next(iter(self.mix)), "train", layers[:1], limit=1))
+        token = probe.values[layers[0]][0]
+        width = options.width or (options.expansion or 0) * len(token)
+        if options.l0 > width:
+            raise LmlangError(f"--l0 {options.l0} is more than the {width} features; lower it")
+        k = options.l0 if options.arch == "topk" else None
+        config = SaeConfig(options.arch, len(token), width, draft.facts["per_token"], k)
+        schedule = Schedule.of(options, config.d, self.steps, self.batch)
+        used = {lang: share * self.steps for lang, share in self.shares.items()}
+        passes = ", ".join(
+            f"{used[lang] / self.sizes[lang]:.1f} of {lang}" for lang in islice(used, 3)
+        )
+        note(
+            f"training {draft.facts['suite']}: {len(layers)} layers, {width:,} features, "
+            f"{self.steps:,} steps of {self.batch:,} tokens (passes: {passes})"
+        )
+        # Weights, gradients and Adam's two moments, and the layer's share of the buffer.
+        held = min(options.buffer_tokens, sum(self.sizes.values()))
+        bytes_each = 4 * 8 * width * config.d + held * token.nbytes
+        if self.checkpoint.exists():
+            resumed = torch.load(self.checkpoint, "cpu", weights_only=True)
+            if todo := [layer for layer in resumed if not self._result(layer).exists()]:
+                note(f"resuming from step {resumed[todo[0]]['step_number']:,}")
+                self._train({layer: resumed.pop(layer) for layer in todo}, config, schedule)
+        if todo := [layer for layer in layers if not self._result(layer).exists()]:
+            for group in layer_groups(todo, bytes_each, self.acts.device):
+                self._train(dict.fromkeys(group), config, schedule)
+
+        results = [torch.load(self._result(layer), weights_only=True) for layer in layers]
+        draft.write("sae_stats", [result["stats"] for result in results])
+        draft.write("training", [row for result in results for row in result["curve"]])
+        for layer in layers:
+            shutil.copyfile(layer_file(draft.work, layer), layer_file(draft.path, layer))
+        draft.measured |= vars(schedule) | {
+            "d": config.d,
+            "width": width,
+            "batch_tokens": self.batch,
+        }
+        draft.measured["tokens"] = {
+            lang: {"available": self.sizes[lang], "used": used[lang]} for lang in used
+        }
+
+    def _result(self, layer: int) -> Any:
+        return self.draft.work / f"layer_{layer}.pt"
+
+    def _train(self, states: dict[int, Any], config: SaeConfig, schedule: Schedule) -> None:
+        """Trains some layers together, from one pass over the activations."""
+        options = self.options
+        trainers = {layer: Trainer(config, options, schedule, self.acts.device) for layer in states}
+        first = max((state["step_number"] for state in states.values() if state), default=0)
+        batches = self._batches(list(states), first)
+        with progress(f"training {self.draft.facts['suite']}", self.steps - first) as advance:
+            head = [] if first else list(islice(batches, math.ceil(_START_TOKENS / self.batch)))
+            for layer, trainer in trainers.items():
+                if state := states.pop(layer):
+                    trainer.restore(state)
+                else:
+                    trainer.start(torch.cat([batch[layer] for batch in head]), options.seed)
+            saved = time.monotonic()
+            for batch in chain(head, batches):
+                for layer, trainer in trainers.items():
+                    trainer.step(batch[layer])
+                advance(1)
+                if time.monotonic() - saved >= options.checkpoint_seconds:
+                    with replacing(self.checkpoint) as path:
+                        torch.save({k: trainer.state() for k, trainer in trainers.items()}, path)
+                    saved = time.monotonic()
+        curves = {layer: trainer.curve for layer, trainer in trainers.items()}
+        saes = {layer: trainers.pop(layer).finished() for layer in curves}
+        for layer, stats in self._statistics(saes).items():
+            with replacing(layer_file(self.draft.work, layer)) as path:
+                save_sae(saes[layer], path)
+            curve = [{"layer": layer, **row} for row in curves[layer]]
+            with replacing(self._result(layer)) as path:
+                torch.save({"stats": {"layer": layer, **stats}, "curve": curve}, path)
+
+    def _batches(self, layers: Sequence[int], first: int) -> Iterator[Layered]:
+        def supply(lang: str) -> Supply:
+            def read(skip: int) -> Iterator[Layered]:
+                return self.acts.full_length(lang, "train", layers, skip)
+
+            return Supply(self.sizes[lang], self.mix[lang], read)
+
+        supplies, steps = [supply(lang) for lang in self.mix], range(first, self.steps)
+        return mixed_batches(
+            supplies, self.batch, self.options.buffer_tokens, steps, self.options.seed
+        )
+
+    @torch.no_grad()
+    def _statistics(self, saes: dict[int, Sae]) -> dict[int, dict[str, Any]]:
+        """On test tokens, mixed in the proportions that the suite was trained on."""
+        per_part = min(self.acts.count(lang, "test") / parts for lang, parts in self.mix.items())
+        per_part = min(per_part, self.options.eval_tokens / sum(self.mix.values()))
+        limits = {lang: max(1, int(per_part * parts)) for lang, parts in self.mix.items()}
+        variance = {layer: ExplainedVariance() for layer in saes}
+        fires = {
+            layer: torch.zeros(sae.config.width, dtype=torch.int64) for layer, sae in saes.items()
+        }
+        with progress("measuring on held-out tokens", sum(limits.values())) as advance:
+            for lang, limit in limits.items():
+                for chunk in self.acts.chunks(lang, "test", list(saes), limit=limit):
+                    for layer, sae in saes.items():
+                        for x in chunk.at(layer).split(4096):
+                            codes = sae.encode(x)
+                            fires[layer] += codes.fires.long().cpu()
+                            variance[layer].add(x, sae.reconstruct(x, codes))
+                    advance(len(chunk))
+        return {
+            layer: {
+                "l0": int(fires[layer].sum()) / max(seen.tokens, 1),
+                "explained_variance": seen.value,
+                "dead_share": float((fires[layer] == 0).double().mean()),
+                "tokens": seen.tokens,
+                "outliers": sum(limits.values()) - seen.tokens,
+            }
+            for layer, seen in variance.items()
+        }

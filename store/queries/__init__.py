@@ -1,0 +1,1 @@
+"""The bundled queries, installed as lmlang.queries."""

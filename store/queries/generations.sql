@@ -1,0 +1,5 @@
+-- The output for the first source, in each setting.
+select suite, task, condition, layer, strength, prompt_lang, steer_lang, source, output
+from generations
+qualify task = 'prompt' or row = min(row) over (partition by artifact)
+order by suite, task, row, prompt_lang, steer_lang, condition desc, layer, strength
