@@ -25,9 +25,12 @@ __all__ = [
     "Store",
     "cache_acts",
     "corpus",
+    "export",
     "langvec",
     "lape",
     "ls",
+    "pull",
+    "push",
     "recipe_list",
     "recipe_plan",
     "recipe_run",
@@ -99,6 +102,23 @@ langvec = _as_function(STEPS["langvec"])
 select_layers = _as_function(STEPS["select-layers"])
 steer = _as_function(STEPS["steer"])
 score = _as_function(STEPS["score"])
+pull = _as_function(STEPS["pull"])
+
+
+def export(
+    reference: Reference, directory: str | os.PathLike[str], *, store: StoreLike = None
+) -> Path:
+    """Write SAEs to a new or empty folder, as `layer_N/` folders that sae-lens loads."""
+    from lmlang.sharing.export import export
+
+    return export(show(reference, store=store), Path(directory))
+
+
+def push(reference: Reference, repo: str, *, public: bool = False, store: StoreLike = None) -> str:
+    """Upload SAEs and a model card to a Hugging Face repository, in one commit."""
+    from lmlang.sharing.push import push
+
+    return push(show(reference, store=store), repo, public)
 
 
 def sql(query: str, *, store: StoreLike = None) -> pa.Table:

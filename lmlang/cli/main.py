@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import click
 
 from lmlang import __version__, api
-from lmlang.cli import browse, recipes
+from lmlang.cli import browse, recipes, sharing
 from lmlang.cli.display import print_results, stdout
 from lmlang.cli.options import chosen_store, common_options, references, step_parameters
 from lmlang.console import note, stderr
@@ -47,7 +47,12 @@ def build_cli() -> click.Group:
         "lmlang",
         help="See how a language model holds its languages, and steer which one it speaks.",
         epilog="\b\nExample:\n  lmlang recipe run intrinsic_multilingualism",
-        commands=[*map(_step_command, STEPS.values()), recipes.group(), *browse.commands()],
+        commands=[
+            *map(_step_command, STEPS.values()),
+            *sharing.commands(),
+            recipes.group(),
+            *browse.commands(),
+        ],
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     click.version_option(__version__, message="%(version)s")(cli)

@@ -5,6 +5,7 @@ from lmlang.steps.cache_acts import CacheActs
 from lmlang.steps.corpus import Corpus
 from lmlang.steps.langvec import Langvec
 from lmlang.steps.lape import Lape
+from lmlang.steps.pull import Pull
 from lmlang.steps.score import Score
 from lmlang.steps.select_layers import SelectLayers
 from lmlang.steps.steer import Steer
@@ -13,5 +14,16 @@ from lmlang.steps.train import Train
 
 STEPS: dict[str, type[Step]] = {
     step.command: step
-    for step in (Corpus, CacheActs, Train, Substitute, Lape, Langvec, SelectLayers, Steer, Score)
+    for step in (
+        Corpus,
+        CacheActs,
+        Train,
+        Substitute,
+        Lape,
+        Langvec,
+        SelectLayers,
+        Steer,
+        Score,
+        Pull,
+    )
 }

@@ -1,0 +1,1 @@
+"""SAEs to and from sae-lens folders, the Hub, and published releases."""

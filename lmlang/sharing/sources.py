@@ -1,0 +1,216 @@
+"""Where SAEs are pulled from. Listing a source reads configurations, and never weights."""
+
+from __future__ import annotations
+
+import json
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lmlang.digests import file_digest
+from lmlang.errors import LmlangError, first_line, listing, suggest
+from lmlang.models.locate import hub_errors, hub_file
+from lmlang.sharing.record import CONFIG, RECORD, WEIGHTS, Record, read_record
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    Loaded = tuple[dict[str, Any], dict[str, Tensor]]
+
+# These read only JSON, safetensors and plain arrays. Most others unpickle.
+_SAFE_LOADERS = ("sae_lens", "gemma_2", "gemma_3", "llama_scope", "llama_scope_r1_distill")
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """sae-lens raises whatever a strange file happens to cause."""
+    try:
+        with warnings.catch_warnings(), hub_errors(name):
+            warnings.filterwarnings("ignore", "(?s).*model_from_pretrained_kwargs")  # handled
+            yield
+    except LmlangError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {first_line(error)[:160]}"
+        raise LmlangError(
+            f"cannot read {name} ({cause}); check that it is whole and in sae-lens's format"
+        ) from error
+
+
+class Source:
+    """SAEs by their ids."""
+
+    name: str
+    revision: str | None = None
+
+    def ids(self, layers: Sequence[int] | None) -> list[str]:
+        """All the ids, less any that are plainly for other layers."""
+        raise NotImplementedError
+
+    def record(self, id_: str) -> Record | None:
+        return None
+
+    def config(self, id_: str) -> dict[str, Any]:
+        """As its publisher wrote it, for any version of sae-lens."""
+        raise NotImplementedError
+
+    def folds_scale(self, id_: str) -> bool:
+        """Whether loading folds an average-norm scale into the weights."""
+        return False
+
+    def identity(self, ids: Sequence[str]) -> Any:
+        raise NotImplementedError
+
+    def load(self, id_: str) -> Loaded:
+        raise NotImplementedError
+
+    def label(self, id_: str) -> str:
+        return self.name if id_ == "." else f"{id_} of {self.name}"
+
+
+class Folder(Source):
+    def __init__(self, name: str, root: Path) -> None:
+        self.name, self.root = name, root
+
+    def ids(self, layers: Sequence[int] | None) -> list[str]:
+        folders = (path.parent.relative_to(self.root) for path in self.root.rglob(CONFIG))
+        shown = (path for path in folders if not any(p.startswith(".") for p in path.parts))
+        return sorted(path.as_posix() for path in shown)
+
+    def record(self, id_: str) -> Record | None:
+        path = self.root / id_ / RECORD
+        return read_record(path) if path.is_file() else None
+
+    def config(self, id_: str) -> dict[str, Any]:
+        return json.loads((self.root / id_ / CONFIG).read_bytes())
+
+    def identity(self, ids: Sequence[str]) -> Any:
+        files = (
+            [self.root / id_ / CONFIG, self.weights(id_), self.root / id_ / RECORD] for id_ in ids
+        )
+        return [[file_digest(path) for path in some if path.is_file()] for some in files]
+
+    def weights(self, id_: str) -> Path:
+        if not (path := self.root / id_ / WEIGHTS).is_file():
+            raise LmlangError(
+                f"{self.label(id_)} has no {WEIGHTS}; save it with sae-lens's save_model, "
+                "as lmlang opens no pickles"
+            )
+        return path
+
+    def load(self, id_: str) -> Loaded:
+        folder = self.weights(id_).parent
+        if (record := self.record(id_)) is None:
+            from sae_lens import SAE
+
+            sae = SAE.load_from_disk(folder, dtype="float32")
+            return sae.cfg.to_dict(), sae.state_dict()
+        from safetensors.torch import load_file
+
+        for file in (CONFIG, WEIGHTS):
+            if file_digest(folder / file) != record.sha256.get(file):
+                raise LmlangError(
+                    f"{file} in {self.label(id_)} has changed since its export; copy it again, or "
+                    f"remove {RECORD} to pull it without its languages and statistics"
+                )
+        return self.config(id_), load_file(folder / WEIGHTS)
+
+
+class Repository(Folder):
+    def __init__(self, name: str, revision: str | None) -> None:
+        super().__init__(name, _snapshot(name, revision, [f"*{CONFIG}", f"*{RECORD}"]))
+        self.revision = self.root.name
+        if not any(self.root.rglob(RECORD)):
+            from sae_lens.loading.pretrained_saes_directory import get_releases_for_repo_id
+
+            # sae-lens's directory corrects these repositories' own configurations.
+            if releases := get_releases_for_repo_id(name):
+                raise LmlangError(
+                    f"{name} is published as a sae-lens release; pull {' or '.join(releases[:4])}"
+                )
+
+    def identity(self, ids: Sequence[str]) -> Any:
+        return [self.name, self.revision, list(ids)]
+
+    def weights(self, id_: str) -> Path:
+        return hub_file(self.name, Path(id_, WEIGHTS).as_posix(), self.revision)
+
+
+class Release(Source):
+    def __init__(self, name: str, revision: str | None) -> None:
+        from sae_lens.loading.pretrained_saes_directory import get_pretrained_saes_directory
+
+        directory = get_pretrained_saes_directory()
+        if name not in directory:
+            raise LmlangError(
+                f"'{name}' is no folder, OWNER/NAME or sae-lens release; {suggest(name, directory)}"
+            )
+        self.name, self.entry = name, directory[name]
+        self.loader = self.entry.conversion_func or "sae_lens"
+        if self.loader not in _SAFE_LOADERS:
+            raise LmlangError(
+                f"{name} needs sae-lens's {self.loader} loader, and lmlang runs only those known "
+                f"to open no pickles ({listing(_SAFE_LOADERS)}); load it with sae-lens, "
+                "call save_model, and pull that folder"
+            )
+        self.revision = revision or self._newest()
+
+    def _newest(self) -> str:
+        return _snapshot(self.entry.repo_id, None, ["README.md"]).name
+
+    def ids(self, layers: Sequence[int] | None) -> list[str]:
+        def wanted(id_: str) -> bool:
+            match = re.search(r"layer_(\d+)", id_) if self.loader.startswith("gemma") else None
+            return not (layers and match) or int(match[1]) in layers
+
+        return list(filter(wanted, self.entry.saes_map)) or list(self.entry.saes_map)[:1]
+
+    def config(self, id_: str) -> dict[str, Any]:
+        from sae_lens.loading import pretrained_sae_loaders as loaders
+
+        getter = loaders.NAMED_PRETRAINED_SAE_CONFIG_GETTERS[self.loader]
+        overrides = loaders.get_config_overrides(self.name, id_)
+        return getter(self.entry.repo_id, self.entry.saes_map[id_], "cpu", False, overrides)
+
+    def folds_scale(self, id_: str) -> bool:
+        return id_ in self.entry.norm_scaling_factor
+
+    def identity(self, ids: Sequence[str]) -> Any:
+        # The conversion, and which SAE is "canonical", are sae-lens's.
+        return [self.name, self.revision, list(ids), version("sae-lens")]
+
+    def load(self, id_: str) -> Loaded:
+        from sae_lens import SAE
+
+        sae = SAE.from_pretrained(self.name, id_, dtype="float32")
+        if (newest := self._newest()) != self.revision:
+            raise LmlangError(
+                f"sae-lens loads only the newest revision of {self.name}, {newest}, "
+                f"not {self.revision}; pull it again without --revision"
+            )
+        return sae.cfg.to_dict(), sae.state_dict()
+
+
+def _snapshot(repo: str, revision: str | None, patterns: list[str]) -> Path:
+    """A cached folder, named after its commit. Offline, the last one seen."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    with hub_errors(repo), disable_progress_bars():
+        return Path(snapshot_download(repo, revision=revision, allow_patterns=patterns))
+
+
+def open_source(name: str, revision: str | None) -> Source:
+    path = Path(name).expanduser()
+    if path.is_dir():
+        if revision:
+            raise LmlangError(f"the folder {name} has no revisions; leave out --revision")
+        return Folder(name, path.resolve())
+    if path.exists() or path.is_absolute() or name.startswith((".", "~")):
+        raise LmlangError(f"{name} is no folder; give the folder that holds {CONFIG}, or one above")
+    with reading(name):
+        return Repository(name, revision) if "/" in name else Release(name, revision)
