@@ -28,8 +28,8 @@ class Sample:
         return digest_of(self.articles)
 
     def outline(self) -> Outline:
-        langs = next(iter(self.articles.values()))["summary"]
-        return Outline(tuple(sorted(langs)), parallel=True, summaries=True)
+        langs = tuple(sorted(next(iter(self.articles.values()))["summary"]))
+        return Outline(langs, parallel=True, summary_langs=langs)
 
     def read(self, lang: str) -> pa.Table:
         rows: list[tuple[str, int, str, str]] = []

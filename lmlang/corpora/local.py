@@ -1,68 +1,162 @@
-"""Text files on this machine: one line a row, one file per language."""
+"""Files on this machine as one source: decides whether they are parallel, and numbers the rows."""
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lmlang.corpora.source import Outline, texts_table
+from lmlang.console import note
+from lmlang.corpora.parts import Part, read_parts
+from lmlang.corpora.placing import Placed
+from lmlang.corpora.source import Outline, Reading, texts_table
 from lmlang.digests import file_digest
 from lmlang.errors import LmlangError
-from lmlang.languages import flores_code
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_SPLITS = {"dev": "train", "train": "train", "devtest": "test", "test": "test"}
-
-
-@dataclass(frozen=True)
-class TextFile:
-    path: Path
-    lang: str
-    split: str | None = None
+Block = list[Part]  # at most one part per language, which may be translations of each other
 
 
 @dataclass
-class TextFiles:
-    files: list[TextFile]
-
-    @classmethod
-    def in_folder(cls, folder: Path) -> TextFiles:
-        files = []
-        for name, split in {".": None, **_SPLITS}.items():
-            for path in sorted((folder / name).glob("???_????.*")):
-                files.append(TextFile(path, flores_code(path.name.split(".")[0]), split))
-        return cls(files)
-
-    @cached_property
-    def lines(self) -> dict[TextFile, list[str]]:
-        import pyarrow as pa
-
-        return {
-            file: pa.input_stream(file.path).read().decode("utf-8-sig").rstrip().split("\n")
-            for file in self.files
-        }
+class LocalFiles:
+    files: list[Placed]
+    reading: Reading
 
     def identity(self) -> Any:
-        return [[file.lang, file.split, file_digest(file.path)] for file in self.files]
+        return [
+            [f.format, f.lang, f.split, [file_digest(p) for p in (f.path, f.documents) if p]]
+            for f in self.files
+        ]
 
     def outline(self) -> Outline:
-        if not self.files:
-            raise LmlangError("no text files found")
-        langs = tuple(sorted({file.lang for file in self.files}))
-        shapes = {(file.split, len(lines)) for file, lines in self.lines.items()}
-        return Outline(langs, parallel=len(shapes) * len(langs) == len(self.files))
+        return self._content[0]
 
     def read(self, lang: str) -> pa.Table:
+        return self._content[1][lang]
+
+    def _blocks(self) -> list[Block]:
+        """A language's nth part of a split goes with the nth of every other language."""
+        blocks: dict[tuple[str | None, int], Block] = defaultdict(list)
+        seen: Counter[tuple[str, str | None]] = Counter()
+        for file in self.files:
+            for part in read_parts(file, self.reading, alone=len(self.files) == 1):
+                blocks[part.split, seen[part.lang, part.split]].append(part)
+                seen[part.lang, part.split] += 1
+        return sorted(blocks.values(), key=lambda block: block[0].split is None)
+
+    @cached_property
+    def _content(self) -> tuple[Outline, dict[str, pa.Table]]:
         import pyarrow as pa
 
-        tables = []
-        for file in (file for file in self.files if file.lang == lang):
-            text = {row: line.strip() for row, line in enumerate(self.lines[file]) if line.strip()}
-            docs = [f"{file.split or 'line'}-{row}" for row in text]
-            roles = ["text"] * len(text)
-            tables.append(texts_table(list(text.values()), list(text), docs, roles, file.split))
-        return pa.concat_tables(tables)
+        blocks = self._blocks()
+        roles = {(p.lang, e.role) for block in blocks for p in block for e in p.entries}
+        langs, summarized = (
+            tuple(sorted(lang for lang, its_role in roles if its_role == role))
+            for role in ("text", "summary")
+        )
+        parallel = self._parallel(blocks, langs)
+        tables = defaultdict(list)
+        ends: dict[str | None, int] = {}
+        for block in blocks:
+            split = block[0].split
+            # Rows without a split may join either, so they are numbered after both.
+            start = ends.get(split, 0) if split else max(ends.values(), default=0)
+            if parallel and _has_shared_ids(block):
+                _align_on_ids(block)
+            for group in [block] if parallel else [[part] for part in block]:
+                documents = _documents(group, start)
+                for part in group:
+                    tables[part.lang].append(_table(part, start, documents))
+            ends[split] = start + max(part.filled for part in block)
+        joined = {lang: pa.concat_tables(some) for lang, some in tables.items()}
+        return Outline(langs, parallel, summarized), joined
+
+    def _parallel(self, blocks: list[Block], langs: tuple[str, ...]) -> bool:
+        if (said := self.reading.parallel) is False:
+            return False
+        for block in blocks:
+            if obstacle := _obstacle(block, langs, bool(said)):
+                if said:
+                    raise LmlangError(f"{obstacle}; mend that, or leave out --parallel")
+                note(f"not parallel: {obstacle}")
+                return False
+        return True
+
+
+def _obstacle(block: Block, langs: tuple[str, ...], insisted: bool) -> str | None:
+    """Why these parts cannot be taken as translations of each other."""
+    if not insisted and (missing := sorted(set(langs) - {part.lang for part in block})):
+        return f"{block[0].path} has no counterpart in {missing[0]}"
+    if len(block) == 1 or _one_table(block):
+        return None
+    if _has_shared_ids(block):
+        same = insisted or all(part.ids == block[0].ids for part in block)
+        return None if same else "the languages' ids differ (--parallel yes joins on them anyway)"
+    long, short = max(block, key=lambda p: p.filled), min(block, key=lambda p: p.length)
+    if long.filled > short.length:
+        return (
+            f"{long.path} has {long.filled:,} rows of {long.lang}, "
+            f"and {short.path} has {short.length:,} of {short.lang}"
+        )
+    if not insisted and (mixed := [part for part in block if part.layout == "long"]):
+        return f"{mixed[0].path} has no shared ids to pair its rows (--parallel yes goes by order)"
+    return None
+
+
+def _one_table(block: Block) -> bool:
+    return all(part.layout == "wide" and part.path == block[0].path for part in block)
+
+
+def _has_shared_ids(block: Block) -> bool:
+    if len(block) == 1 or _one_table(block):
+        return False
+    ids = []
+    for part in block:
+        places = {entry.id: entry.place for entry in part.entries}
+        if None in places or any(places[entry.id] != entry.place for entry in part.entries):
+            return False
+        ids.append(set(places))
+    return len(set().union(*ids)) < sum(map(len, ids))
+
+
+def _align_on_ids(block: Block) -> None:
+    ids = list(dict.fromkeys(str(entry.id) for part in block for entry in part.entries))
+    if all(id_.isdecimal() for id_ in ids):
+        ids.sort(key=int)
+    places = {id_: place for place, id_ in enumerate(ids)}
+    for part in block:
+        moved = (entry._replace(place=places[str(entry.id)]) for entry in part.entries)
+        part.entries, part.filled = sorted(moved, key=lambda entry: entry.place), len(ids)
+
+
+def _documents(group: Block, start: int) -> dict[int, tuple[str, int]]:
+    """Each place's document and its first row: the same in all languages, for the holdout."""
+    names: dict[int, str] = {}
+    for part in group:
+        for entry in part.entries:
+            if entry.place not in names:
+                unnamed = f"{part.split or 'line'}-{start + entry.place}"
+                names[entry.place] = entry.doc or entry.id or unnamed
+    firsts: dict[str, int] = {}
+    return {
+        place: (doc, firsts.setdefault(doc, start + place)) for place, doc in sorted(names.items())
+    }
+
+
+def _table(part: Part, start: int, documents: dict[int, tuple[str, int]]) -> pa.Table:
+    summaries: dict[str, str] = {}
+    rows = []
+    for entry in part.entries:
+        doc, first = documents[entry.place]
+        if entry.role == "text":
+            rows.append((entry.text, start + entry.place, doc, entry.role))
+        elif doc not in summaries:
+            summaries[doc] = entry.text
+            rows.append((entry.text, first, doc, entry.role))
+        elif summaries[doc] != entry.text:
+            raise LmlangError(f"{part.path}: '{doc}' has two {part.lang} summaries; keep one")
+    text, numbers, docs, roles = zip(*rows, strict=True)
+    return texts_table(text, numbers, docs, roles, part.split)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -10,12 +11,24 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """What the user has said about files that cannot say it themselves."""
+
+    text_column: str | None = None
+    encoding: str | None = None
+    quoting: str = "auto"
+    parallel: bool | None = None
+
+
+@dataclass(frozen=True)
 class Outline:
     """What is known of a source before its text is fetched."""
 
-    langs: tuple[str, ...]
+    langs: tuple[str, ...]  # those with text
     parallel: bool  # equal `split` and `row` mean the same sentence in every language
-    summaries: bool = False
+    summary_langs: tuple[str, ...] = ()
+    # A remote source lists the languages of its own splits. Others are read to find out.
+    splits: dict[str, tuple[str, ...]] | None = None
 
 
 class Source(Protocol):
@@ -29,13 +42,18 @@ class Source(Protocol):
 
 
 def texts_table(
-    text: list[str], row: list[int], doc: list[str], role: list[str], split: str | None = None
+    text: Sequence[str],
+    row: Sequence[int],
+    doc: Sequence[str],
+    role: Sequence[str],
+    split: str | Sequence[str] | None = None,
 ) -> pa.Table:
     import pyarrow as pa
 
+    splits = [split] * len(text) if split is None or isinstance(split, str) else split
     return pa.table(
         {
-            "split": pa.repeat(pa.scalar(split, pa.string()), len(text)),
+            "split": pa.array(splits, pa.string()),
             "doc": pa.array(doc, pa.string()),
             "role": pa.array(role, pa.string()),
             "row": pa.array(row, pa.int64()),

@@ -1,22 +1,29 @@
 from __future__ import annotations
 
+from collections import Counter
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from lmlang.corpora.bundled import Sample
-from lmlang.corpora.local import TextFile, TextFiles
-from lmlang.corpora.source import Source
 from lmlang.errors import LmlangError
-from lmlang.languages import flores_code, require_languages
+from lmlang.languages import require_languages
 from lmlang.steps.base import Facts, Inputs, Step
 from lmlang.steps.params import Count, Languages, Seed, Share, as_list
 from lmlang.store import Draft
 
 if TYPE_CHECKING:
-    import pyarrow as pa
+    from lmlang.corpora.selection import Selection
+    from lmlang.corpora.source import Source
+    from lmlang.corpora.streamed import Streamed
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f"unknown encoding '{name}'; give one such as cp1252 or gb18030") from None
+    return name
 
 
 class Corpus(Step):
@@ -24,11 +31,15 @@ class Corpus(Step):
 
     command = "corpus"
     makes = "corpus"
+    version = 2
     positional = "sources"
     example = "lmlang corpus sample --langs eng,zho"
 
-    sources: Annotated[tuple[str, ...], BeforeValidator(lambda v: list(map(str, as_list(v))))]
-    """`sample`, a folder of per-language files, or LANG=FILE."""
+    sources: Annotated[
+        tuple[str, ...], Field(min_length=1), BeforeValidator(lambda v: list(map(str, as_list(v))))
+    ]
+    """A folder, a file, LANG=FILE, LANG=OWNER/NAME on the Hub, or a name: sample, flores200,
+    flores-plus, crosssum, wikipedia, pile, chinesewebtext, arabic-words."""
     langs: Languages | None = None
     """The languages to keep. By default, all that the sources have."""
     limit: Count | None = None
@@ -37,53 +48,72 @@ class Corpus(Step):
     """The share of documents for the test split, where a source has no splits of its own."""
     seed: Seed = 0
     """Decides the holdout and the sample."""
+    parallel: bool | None = None
+    """Whether the languages' rows are translations of each other: yes or no. By default, files of
+    equal length are."""
+    text_column: str | None = None
+    """The column that holds the text. By default text, sentence, content or article."""
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    """The encoding of files that are not UTF-8, UTF-16 or UTF-32, such as cp1252."""
+    quoting: Literal["auto", "csv", "none"] = "auto"
+    """Whether quotes in CSV and TSV files enclose cells (csv) or are text (none)."""
 
     @cached_property
-    def source(self) -> Source:
-        if self.sources == ("sample",):
-            return Sample()
-        if Path(self.sources[0]).is_dir():
-            return TextFiles.in_folder(Path(self.sources[0]))
-        pairs = [source.partition("=") for source in self.sources]
-        if not all(Path(path).is_file() for _, _, path in pairs):
-            raise LmlangError("no such source")
-        return TextFiles([TextFile(Path(path), flores_code(lang)) for lang, _, path in pairs])
+    def resolved(self) -> list[Source | Streamed]:
+        from lmlang.corpora.resolve import resolve
+        from lmlang.corpora.source import Reading
+
+        reading = Reading(self.text_column, self.encoding, self.quoting, self.parallel)
+        return resolve(self.sources, self.langs, reading)
 
     @cached_property
-    def tables(self) -> dict[str, pa.Table]:
-        from lmlang.corpora.splits import hold_out, limit_rows
+    def selections(self) -> list[Selection]:
+        from lmlang.corpora.selection import select
 
-        outline = self.source.outline()
-        require_languages(self.langs or (), outline.langs, " ".join(self.sources))
-        langs = self.langs or outline.langs
-        result: dict[str, pa.Table] = {}
-        for group in [langs] if outline.parallel else [(lang,) for lang in langs]:
-            tables = hold_out([self.source.read(lang) for lang in group], self.holdout, self.seed)
-            if self.limit:
-                tables = limit_rows(tables, self.limit, self.seed)
-            result |= zip(group, tables, strict=True)
-        return result
+        outlines = [source.outline() for source in self.resolved]
+        present = sorted({lang for o in outlines for lang in (*o.langs, *o.summary_langs)})
+        require_languages(self.langs or (), present, " ".join(self.sources))
+        return select(self.resolved, self.langs, self.limit, self.holdout, self.seed)
 
     def identity(self) -> dict[str, Any]:
-        return self.params() | {"sources": self.source.identity()}
+        return self.params() | {"sources": [source.identity() for source in self.resolved]}
 
     def describe(self, id_: str, inputs: Inputs) -> Facts:
-        outline = self.source.outline()
-        splits = {
-            split: [lang for lang, t in self.tables.items() if split in t["split"].to_pylist()]
-            for split in ("train", "test")
-        }
-        langs = list(self.tables)
+        pairs = {pair for selection in self.selections for pair in selection.splits()}
+        summarized = {lang for selection in self.selections for lang in selection.summarized()}
+        parallel = all(
+            selection.outline.parallel and set(selection.limits) == set(self.selections[0].limits)
+            for selection in self.selections
+        )
+        if self.parallel and not parallel:
+            raise LmlangError(
+                f"the rows of {' '.join(self.sources)} cannot be paired; leave out --parallel, "
+                "or give the files in one folder or as LANG=FILE"
+            )
         return {
-            "langs": langs,
-            "parallel": outline.parallel,
-            "summaries": outline.summaries,
-            "splits": splits,
+            "langs": sorted({lang for _, lang in pairs}),
+            "parallel": parallel and self.parallel is not False,
+            "summaries": bool(summarized),
+            "summary_langs": sorted(summarized),
+            "splits": {
+                split: sorted(lang for its_split, lang in pairs if its_split == split)
+                for split in ("train", "test")
+            },
         }
 
     def run(self, draft: Draft) -> None:
-        import pyarrow as pa
+        from lmlang.corpora.selection import pieces, text_counts
 
+        counts: dict[str, Counter[str]] = {}
         with draft.writer("texts") as append:
-            for lang, table in self.tables.items():
-                append(table.append_column("lang", pa.repeat(lang, len(table))))
+            for lang, table in pieces(self.selections):
+                append(table)
+                counts.setdefault(lang, Counter()).update(text_counts(table))
+        # Later steps were planned on the facts, which for a remote source were only a promise.
+        for split, langs in draft.facts["splits"].items():
+            if empty := [lang for lang in langs if not counts.get(lang, Counter())[split]]:
+                raise LmlangError(
+                    f"{' '.join(self.sources)} has too little {empty[0]} text for a {split} split; "
+                    "leave that language out, or change --holdout"
+                )
+        draft.measured["rows"] = {lang: dict(count) for lang, count in counts.items() if count}

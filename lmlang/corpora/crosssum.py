@@ -1,0 +1,101 @@
+"""CrossSum: English articles, with their summaries in other languages."""
+
+from __future__ import annotations
+
+import re
+import tarfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from lmlang.corpora.columns import SPLITS, language_named, text_of
+from lmlang.corpora.formats import records
+from lmlang.corpora.hub import Repo
+from lmlang.corpora.parts import ENGLISH
+from lmlang.corpora.source import Outline, Reading, texts_table
+from lmlang.errors import LmlangError, first_line, listing
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_ARCHIVE = re.compile(r"data/english-(\w+)_CrossSum\.tar\.bz2")
+_MEMBER = re.compile(r"(?:.*/)?english-\w+_(train|val|test)\.jsonl")
+_FIELDS = ("source_url", "text", "summary")
+_UNUSUAL_NAMES = {
+    "chinese_simplified": "zho_Hans", "chinese_traditional": "zho_Hant", "kirundi": "run_Latn",
+    "pidgin": "pcm_Latn", "scottish_gaelic": "gla_Latn", "serbian_cyrillic": "srp_Cyrl",
+    "serbian_latin": "srp_Latn", "uzbek": "uzn_Cyrl", "bengali": "ben_Beng",
+}  # fmt: skip
+
+
+@dataclass
+class CrossSum:
+    repo: Repo
+    langs: tuple[str, ...]  # of the summaries
+
+    def identity(self) -> Any:
+        return self.repo.identity()
+
+    @cached_property
+    def archives(self) -> dict[str, str]:
+        matches = filter(None, map(_ARCHIVE.fullmatch, self.repo.files("data")))
+        named = {_UNUSUAL_NAMES.get(m[1]) or language_named(m[1]): m[0] for m in matches}
+        return {lang: path for lang, path in named.items() if lang}
+
+    def outline(self) -> Outline:
+        splits: dict[str, tuple[str, ...]] = {"train": (ENGLISH,), "test": (ENGLISH,)}
+        return Outline((ENGLISH,), True, tuple(sorted(self.archives)), splits)
+
+    def _pairs(self, path: str) -> Iterator[tuple[str, ...]]:
+        """The split, then the fields, of each article in an archive."""
+        name = f"{self.repo.name}/{path}"
+        try:
+            with tarfile.open(self.repo.download(path)) as archive:
+                for member in archive:
+                    match = _MEMBER.fullmatch(member.name)
+                    if not match or not (file := archive.extractfile(member)):
+                        continue
+                    where = f"{name}/{member.name}"
+                    for number, record in records(file, where, "jsonl", Reading()):
+                        if missing := [key for key in _FIELDS if key not in record]:
+                            raise LmlangError(
+                                f"{where}, line {number}: no {listing(missing)}; "
+                                "give an earlier revision, as in crosssum@COMMIT"
+                            )
+                        fields = [text_of(record[key], key) for key in _FIELDS]
+                        if all(fields):
+                            yield SPLITS[match[1]], *fields
+        except (tarfile.TarError, EOFError) as error:
+            raise LmlangError(
+                f"cannot read {name} ({first_line(error)}); remove it from the Hub cache"
+            ) from error
+
+    @cached_property
+    def articles(self) -> dict[tuple[str, str], tuple[str, dict[str, str]]]:
+        """By split and address, the text and summaries of those that every language summarizes."""
+        joined: dict[tuple[str, str], tuple[str, dict[str, str]]] = {}
+        langs = [lang for lang in self.langs if lang in self.archives]
+        # English goes last: its archive is by far the largest, and little of it is kept.
+        for index, lang in enumerate(sorted(langs, key=lambda lang: lang == ENGLISH)):
+            for split, url, text, summary in self._pairs(self.archives[lang]):
+                if index == 0:
+                    joined.setdefault((split, url), (text, {}))
+                if (split, url) in joined:
+                    joined[split, url][1].setdefault(lang, summary)
+            joined = {key: article for key, article in joined.items() if lang in article[1]}
+        if missing := {"train", "test"} - {split for split, _ in joined}:
+            raise LmlangError(
+                f"no {min(missing)} article of CrossSum has a summary in all of "
+                f"{listing(langs)}; choose fewer languages"
+            )
+        return dict(sorted(joined.items()))
+
+    def read(self, lang: str) -> pa.Table:
+        rows = []
+        for row, ((split, url), (text, summaries)) in enumerate(self.articles.items()):
+            if lang == ENGLISH:
+                rows.append((text, row, url, "text", split))
+            if lang in summaries:
+                rows.append((summaries[lang], row, url, "summary", split))
+        return texts_table(*zip(*rows, strict=True))

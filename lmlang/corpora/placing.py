@@ -1,0 +1,90 @@
+"""Which language and split a file holds, going by its path."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lmlang.corpora.columns import SPLITS, language_named
+from lmlang.corpora.decoding import unpacked_name
+from lmlang.corpora.formats import format_of
+from lmlang.errors import LmlangError, listing
+
+_NOT_DATA = re.compile(
+    r"(readme|licen[cs]e|copying)([._-].*)?"
+    r"|(notice|citation|changelog|authors|sha\d+sums|md5sums)(\.txt|\.cff)?"
+    r"|.*\.(md|rst|pdf|png|jpg|py|ipynb|sh|bib|ya?ml|toml|sha256|md5)"
+    r"|source|thumbs\.db|desktop\.ini|dataset_infos?\.json",
+    re.IGNORECASE,
+)
+_DOCUMENTS = re.compile(rf"document_ids\.(?:tsv|txt)|metadata_({'|'.join(SPLITS)})\.tsv", re.I)
+
+
+@dataclass(frozen=True)
+class Placed:
+    path: Path
+    format: str
+    lang: str | None  # for text whose columns name none
+    split: str | None = None  # as the source spells it
+    documents: Path | None = None  # names the document of each line
+    stated: bool = False  # the user gave the language
+
+
+def place_file(path: Path, lang: str | None = None, folders: tuple[str, ...] = ()) -> Placed:
+    name = unpacked_name(path.name)
+    format_ = format_of(path.name)
+    parts = (name.stem if format_ else name.name).split(".")
+    words = [word.lower() for part in (*folders, *parts) for word in re.split("[-_ ]", part)]
+    split = next((word for word in reversed(words) if word in SPLITS), None)
+    last = None if format_ or parts[-1].lower() in SPLITS else language_named(parts[-1])
+    if not (format_ or last or lang or parts[-1].lower() in SPLITS):
+        raise LmlangError(
+            f"cannot tell what {path} holds; save it as .txt, .jsonl, .csv, .tsv or .parquet, "
+            "give it as LANG=FILE if it is plain text, or move it away"
+        )
+    found = [lang or last] if lang or last else _languages(parts) or _languages(list(folders))
+    if (format_ or "text") == "text" and len(found) != 1:
+        cause = f"could be {listing(found)}" if found else "names no language"
+        raise LmlangError(
+            f"{path} {cause}; name it as in deu_Latn.txt (or .tsv, if it is a table), "
+            "give it as LANG=FILE, or move it away"
+        )
+    only = found[0] if len(found) == 1 else None
+    return Placed(path, format_ or "text", only, split, stated=bool(lang))
+
+
+def _languages(parts: list[str]) -> list[str | None]:
+    words = ([w for w in re.split("[-_ ]", part) if w.lower() not in SPLITS] for part in parts)
+    spellings = (("_" if len(some) == 2 else " ").join(some) for some in words if some)
+    return list(dict.fromkeys(filter(None, map(language_named, spellings))))
+
+
+def place_folder(folder: Path, lang: str | None = None) -> list[Placed]:
+    files, lists = [], []
+    for path in _walk(folder):
+        if match := _DOCUMENTS.fullmatch(unpacked_name(path.name).name):
+            lists.append((path, match[1] and match[1].lower()))
+        else:
+            files.append(place_file(path, lang, path.relative_to(folder).parts[:-1]))
+    if not files:
+        raise LmlangError(f"{folder} has no files of text; give a folder that does")
+    for path, split in lists:
+        for index, file in enumerate(files):
+            below = file.split == split and file.path.is_relative_to(path.parent)
+            if below if split else file.path.parent == path.parent:
+                files[index] = replace(file, documents=path)
+    return files
+
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    if folder.resolve() in above:
+        raise LmlangError(f"{folder} links to a folder that contains it; remove the link")
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith((".", "__", "~$")):
+            continue
+        if path.is_dir():
+            yield from _walk(path, (*above, folder.resolve()))
+        elif not _NOT_DATA.fullmatch(unpacked_name(path.name).name):
+            if not path.is_file():
+                raise LmlangError(f"{path} is a broken link or not a file; mend or remove it")
+            yield path

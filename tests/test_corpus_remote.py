@@ -1,0 +1,242 @@
+"""Each named source, through the real Hub client, against its layout on loopback."""
+
+import hashlib
+import io
+import json
+import tarfile
+import threading
+import time
+from types import SimpleNamespace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from corpus_server import Hub
+from huggingface_hub import HfFileSystem, constants
+from huggingface_hub.utils import _http
+
+import lmlang
+from lmlang.corpora import flores, streamed
+from lmlang.corpora.resolve import REPOS
+from lmlang.errors import LmlangError
+from lmlang.steps.corpus import Corpus
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    server = Hub()
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    for name, value in {
+        "ENDPOINT": server.url,
+        "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
+        "HF_HUB_OFFLINE": False,
+        "HF_HUB_DISABLE_TELEMETRY": True,
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+        "HF_HUB_CACHE": str(tmp_path / "hub"),
+        "HF_ASSETS_CACHE": str(tmp_path / "assets"),
+    }.items():
+        monkeypatch.setattr(constants, name, value)
+    monkeypatch.setattr(_http, "time", SimpleNamespace(**vars(time) | {"sleep": lambda _: None}))
+    monkeypatch.setattr(flores, "ARCHIVE", server.url + "/flores.tar.gz")
+    monkeypatch.setattr("lmlang.corpora.hub.BLOCK_BYTES", 16_384)
+    monkeypatch.setattr(streamed, "WINDOW", 32)
+    HfFileSystem.clear_instance_cache()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def documents(tag, count, column="text"):
+    noise = (hashlib.shake_128(f"{tag}{n}".encode()).hexdigest(100) for n in range(count))
+    return [{column: f"{tag} {n} {text}"} for n, text in enumerate(noise)]
+
+
+def jsonl(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+def zstd(rows):
+    return pa.compress(jsonl(rows), "zstd", asbytes=True)
+
+
+def parquet(rows):
+    file = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(rows), file, row_group_size=50)
+    return file.getvalue()
+
+
+def tar(files, compression):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode=f"w:{compression}") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return packed.getvalue()
+
+
+def made(*sources, **options):
+    (corpus,) = lmlang.corpus(*sources, **options)
+    return corpus, corpus.table("texts").drop_columns("artifact").to_pylist()
+
+
+def publish_pile(hub, count=100):
+    files = {f"train/0{n}.jsonl.zst": zstd(documents(f"train{n}", count)) for n in range(2)}
+    files |= {f"{name}.jsonl.zst": zstd(documents(name, 20)) for name in ("val", "test")}
+    return hub.publish(REPOS["pile"], files | {"README.md": b"About"})
+
+
+def test_large_sources_combine(hub):
+    publish_pile(hub)
+    chinese = [{"text": str([f"第{n}段", "完"])} for n in range(50)]
+    hub.publish(REPOS["chinesewebtext"], {f"202{n}/part.jsonl": jsonl(chinese) for n in (1, 2)})
+    hub.publish(REPOS["arabic-words"], {"data/train-0.parquet": parquet(documents("ar", 80))})
+    corpus, rows = made("pile", "chinesewebtext", "arabic-words", limit=40)
+    assert not corpus.facts["parallel"]
+    assert corpus.measured["rows"] == {
+        lang: {"train": 36, "test": 4} for lang in ("arb_Arab", "eng_Latn", "zho_Hans")
+    }
+    assert all(r["text"].startswith(r["split"]) for r in rows if r["lang"] == "eng_Latn")
+    assert all(r["text"].endswith("段\n完") for r in rows if r["lang"] == "zho_Hans")
+    assert len({(r["lang"], r["split"], r["row"]) for r in rows}) == 120
+
+
+def test_a_small_limit_fetches_little_and_planning_fetches_nothing(hub):
+    commit = publish_pile(hub, 8000)
+    step = Corpus.build({"sources": "pile", "limit": 10})
+    step.identity(), step.describe("corpus-0", {})
+    assert not hub.sent
+    made("pile", limit=10)
+    assert hub.sent["train/00.jsonl.zst"] < len(hub.commits[commit]["train/00.jsonl.zst"]) / 3
+
+
+def test_wikipedia_is_sampled_by_seed_from_row_groups(hub):
+    files = {
+        f"20231101.{code}/train-00000-of-00001.parquet": parquet(documents(code, 4000))
+        for code in ("no", "zh", "de")
+    }
+    hub.publish(REPOS["wikipedia"], files)
+    _, small = made("wikipedia", langs="nob,zho", limit=10)
+    assert {(r["lang"], r["text"][:2]) for r in small} == {("nob_Latn", "no"), ("zho_Hans", "zh")}
+    assert all(sent < len(files[name]) / 3 for name, sent in hub.sent.items())
+    _, large = made("wikipedia", langs="nob", limit=70)
+    assert large[:10] == small[:10]
+    _, other = made("wikipedia", langs="nob", limit=10, seed=1)
+    assert not {r["doc"] for r in other} & {r["doc"] for r in small}
+    with pytest.raises(LmlangError, match=r"20231101\.fr"):
+        made("wikipedia", langs="fra")
+    with pytest.raises(LmlangError, match="choose with --langs"):
+        made("wikipedia")
+
+
+def test_the_revision_is_pinned_and_a_finished_corpus_is_found_offline(hub, monkeypatch):
+    old = publish_pile(hub)
+    first, _ = made("pile", limit=5)
+    publish_pile(hub, 101)
+    second, _ = made("pile", limit=5)
+    assert first.id != second.id
+    assert made(f"pile@{old}", limit=5)[0].id == first.id
+    with pytest.raises(LmlangError, match="no such revision"):
+        made("pile@nope", limit=5)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert made("pile", limit=5)[0].id == second.id
+    for source in ("pile", "arabic-words"):
+        with pytest.raises(LmlangError, match="cannot be fetched"):
+            made(source, limit=6)
+
+
+@pytest.mark.parametrize("name", ["a.jsonl.zst", "a.parquet"])
+def test_dropped_connections_and_gates(hub, cli, store, tmp_path, name):
+    hub.publish("some/set", {name: (zstd if "zst" in name else parquet)(documents("a", 300))})
+    hub.drops = 1000
+    assert "cannot be fetched" in cli("corpus", "eng=some/set").error
+    hub.drops, hub.gated = 0, {"some/set"}
+    assert "is gated" in cli("corpus", "eng=some/set").error
+    hub.drops, hub.gated = 2, set()
+    _, resumed = made("eng=some/set")
+    assert len(resumed) == 300
+    assert resumed == made("eng=some/set", store=tmp_path / "other")[1]
+
+
+def test_any_data_set(hub, monkeypatch):
+    files = {f"{code}/train.jsonl": jsonl(documents(code, 9, "body")) for code in ("de", "fr")}
+    hub.publish("some/set", files | {"one/train.jsonl": jsonl(documents("one", 1))})
+    _, rows = made("deu=some/set:de/", text_column="body")
+    assert [row["text"][:2] for row in rows] == ["de"] * 9
+    for source, message in {
+        "deu=some/set": "several subsets",
+        "deu=some/set:de/": "line 1: no column is 'text'; give --text-column, one of body",
+        "deu=some/set:one/": "too little deu_Latn text for a test split",
+        "deu=some/other": "neither on this machine nor on the Hub",
+        "some/set": "give its language",
+    }.items():
+        with pytest.raises(LmlangError, match=message):
+            made(source)
+    monkeypatch.setattr(streamed, "MOST_BYTES_WITHOUT_LIMIT", 10)
+    with pytest.raises(LmlangError, match="--limit"):
+        made("deu=some/set:de/")
+
+
+def test_flores200(hub, monkeypatch):
+    files = {}
+    for split in ("dev", "devtest"):
+        files[f"./flores200_dataset/metadata_{split}.tsv"] = f"URL\tx\n{split}\t1\nb\t1\n".encode()
+        for code in ("eng_Latn", "deu_Latn", "zho_Hans"):
+            files[f"./flores200_dataset/{split}/{code}.{split}"] = f"{code} 0\n{code} 1\n".encode()
+    archive = hub.plain["/flores.tar.gz"] = tar(files, "gz")
+    with pytest.raises(LmlangError, match="checksum"):
+        made("flores200")
+    monkeypatch.setattr(flores, "ARCHIVE_SHA256", hashlib.sha256(archive).hexdigest())
+    hub.drops = 1
+    corpus, rows = made("flores200", langs="en,de")
+    assert corpus.facts["parallel"]
+    assert len(rows) == 8
+    assert all(row["text"] == f"{row['lang']} {row['row']}" for row in rows)
+    assert {row["doc"] for row in rows if row["split"] == "test"} == {"devtest", "b"}
+
+
+def test_flores_plus_is_joined_on_id(hub):
+    def file(tag, ids):
+        return jsonl({"id": n, "text": f"{tag} {n}", "url": f"u{n // 2}"} for n in ids)
+
+    files = {
+        "dev/cmn_Hans.jsonl": file("zho_Hans", [2, 0, 1]),
+        "dev/nob_Latn.jsonl": file("nob_Latn", [0, 2]),
+        "dev/nob_Latn_radical.jsonl": file("radical", [0, 1, 2]),
+        "devtest/nob_Latn.jsonl": file("nob_Latn", [0]),
+    }
+    hub.publish(REPOS["flores-plus"], files)
+    hub.gated = {REPOS["flores-plus"]}
+    with pytest.raises(LmlangError, match="is gated"):
+        made("flores-plus")
+    hub.gated = set()
+    corpus, rows = made("flores-plus")
+    assert corpus.facts["splits"] == {"train": ["nob_Latn", "zho_Hans"], "test": ["nob_Latn"]}
+    assert len(rows) == 6
+    assert all(row["text"] == f"{row['lang']} {row['row']}" for row in rows)
+
+
+def test_crosssum_is_joined_on_the_source(hub):
+    def archive(name, numbers):
+        def pairs(split):
+            urls = (f"{split}{n}" for n in numbers)
+            return jsonl(
+                {"source_url": u, "text": f"on {u}", "summary": f"{name} {u}"} for u in urls
+            )
+
+        splits = ("train", "val", "test")
+        return tar({f"./english-{name}_{split}.jsonl": pairs(split) for split in splits}, "bz2")
+
+    targets = {"hindi": [0, 1, 2], "chinese_simplified": [3, 2, 1], "french": [9]}
+    files = {f"data/english-{k}_CrossSum.tar.bz2": archive(k, v) for k, v in targets.items()}
+    hub.publish(REPOS["crosssum"], files)
+    facts = Corpus.build({"sources": "crosssum", "langs": "hin,zho"}).describe("corpus-0", {})
+    assert (facts["langs"], facts["summary_langs"]) == (["eng_Latn"], ["hin_Deva", "zho_Hans"])
+    assert not hub.sent
+    _, rows = made("crosssum", langs="hin,zho")
+    assert len(rows) == 18
+    assert len({(row["doc"], row["row"], row["split"]) for row in rows}) == 6
+    assert all(row["text"].endswith(row["doc"]) for row in rows)
+    assert len(made("crosssum", langs="hin,zho", limit=3)[1]) == 9
+    with pytest.raises(LmlangError, match="choose fewer languages"):
+        made("crosssum", langs="hin,fra")
