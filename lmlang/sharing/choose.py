@@ -12,7 +12,7 @@ from lmlang.errors import LmlangError, listing
 from lmlang.sharing.convert import LENS_NAMES, PER_TOKEN
 from lmlang.sharing.record import CONFIG, Record
 from lmlang.sharing.sites import residual_layer
-from lmlang.sharing.sources import Source, reading
+from lmlang.sharing.sources import Folder, Source, reading
 
 # Options for loading the model that leave its residual stream as it is, or that pull honours.
 _KNOWN_OPTIONS = {
@@ -31,6 +31,7 @@ class Found:
     cfg: dict[str, Any]
     activation: str
     record: Record | None
+    may_be_centred: bool  # too old to say, and TransformerLens used to centre by default
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -87,13 +88,14 @@ def _read(source: Source, id_: str) -> Found:
         activation = written.get("activation_fn_str") or written.get("activation_fn") or "relu"
         cfg = written
         if record is None:
-            from sae_lens.loading.pretrained_sae_loaders import handle_config_defaulting
+            from sae_lens.loading.pretrained_sae_loaders import handle_config_defaulting  # type: ignore[import-untyped]
 
             cfg = handle_config_defaulting(written)
         sizes = {key: int(cfg[key]) for key in ("d_in", "d_sae")}
         cfg = {"metadata": {}} | cfg | sizes
         layer = record.layer if record else residual_layer(cfg["metadata"].get("hook_name") or "")
-        return Found(id_, layer, cfg, activation, record)
+        silent = "metadata" not in written and "model_from_pretrained_kwargs" not in written
+        return Found(id_, layer, cfg, activation, record, silent and isinstance(source, Folder))
 
 
 def _one_per_layer(source: Source, saes: list[Found], layers: Sequence[int] | None) -> list[Found]:

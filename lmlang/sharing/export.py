@@ -112,7 +112,7 @@ def _write_suite(suite: Artifact, root: Path, keep_paths: bool) -> None:
         rows = {table: suite.table(table, layer=layer).to_pylist() for table in TABLES}
         record = Record(
             layer=layer,
-            facts=SuiteFacts(**shared | {"model": name}),
+            facts=SuiteFacts.model_validate(shared | {"model": name}),
             local_model=ref.local,
             measured=suite.measured,
             origin=origin,

@@ -47,7 +47,7 @@ def _last_part(name: str) -> str:
 
 
 def _spellings(name: str) -> set[str]:
-    from sae_lens.load_model import resolve_model_alias
+    from sae_lens.load_model import resolve_model_alias  # type: ignore[import-untyped]
 
     return {_last_part(name), _last_part(resolve_model_alias(name) or name)}
 
@@ -73,4 +73,9 @@ def require_fit(source: str, saes: list[Found], ref: ModelRef) -> None:
             raise LmlangError(
                 f"{source} is for centred residuals, and centring is not known to leave a "
                 f"{config.model_type} model unchanged; choose another SAE"
+            )
+        if sae.may_be_centred and config.model_type in _BLIND_TO_THE_MEAN:
+            raise LmlangError(
+                f"{source} does not say whether it is for centred residuals; in its cfg.json, set "
+                'model_from_pretrained_kwargs to {"center_writing_weights": true} or to {}'
             )

@@ -105,7 +105,7 @@ class Folder(Source):
     def load(self, id_: str) -> Loaded:
         folder = self.weights(id_).parent
         if (record := self.record(id_)) is None:
-            from sae_lens import SAE
+            from sae_lens import SAE  # type: ignore[import-untyped]
 
             sae = SAE.load_from_disk(folder, dtype="float32")
             return sae.cfg.to_dict(), sae.state_dict()
@@ -125,7 +125,7 @@ class Repository(Folder):
         super().__init__(name, _snapshot(name, revision, [f"*{CONFIG}", f"*{RECORD}"]))
         self.revision = self.root.name
         if not any(self.root.rglob(RECORD)):
-            from sae_lens.loading.pretrained_saes_directory import get_releases_for_repo_id
+            from sae_lens.loading.pretrained_saes_directory import get_releases_for_repo_id  # type: ignore[import-untyped]
 
             # sae-lens's directory corrects these repositories' own configurations.
             if releases := get_releases_for_repo_id(name):
@@ -163,14 +163,20 @@ class Release(Source):
         return _snapshot(self.entry.repo_id, None, ["README.md"]).name
 
     def ids(self, layers: Sequence[int] | None) -> list[str]:
-        def wanted(id_: str) -> bool:
-            match = re.search(r"layer_(\d+)", id_) if self.loader.startswith("gemma") else None
-            return not (layers and match) or int(match[1]) in layers
-
-        return list(filter(wanted, self.entry.saes_map)) or list(self.entry.saes_map)[:1]
+        ids = list(self.entry.saes_map)
+        if not layers or not self.loader.startswith("gemma"):
+            return ids
+        # Gemma Scope has hundreds, and its ids name the layer.
+        named = {id_: int(match[1]) for id_ in ids if (match := re.search(r"layer_(\d+)", id_))}
+        if missing := [layer for layer in layers if layer not in named.values()]:
+            raise LmlangError(
+                f"{self.name} has no layer {listing(missing, 8)}; "
+                f"set --layers to some of {listing(sorted(set(named.values())))}"
+            )
+        return [id_ for id_, layer in named.items() if layer in layers]
 
     def config(self, id_: str) -> dict[str, Any]:
-        from sae_lens.loading import pretrained_sae_loaders as loaders
+        from sae_lens.loading import pretrained_sae_loaders as loaders  # type: ignore[import-untyped]
 
         getter = loaders.NAMED_PRETRAINED_SAE_CONFIG_GETTERS[self.loader]
         overrides = loaders.get_config_overrides(self.name, id_)
