@@ -9,6 +9,9 @@ import pytest
 from hypothesis import settings
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # no test downloads anything
+os.environ["OMP_NUM_THREADS"] = (
+    "1"  # tiny models gain nothing from more, and crawl on a busy machine
+)
 os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("LMLANG_TEST_GPUS", "")
 
 import lmlang

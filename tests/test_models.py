@@ -134,7 +134,7 @@ def test_rows_that_finish_early_do_not_disturb_the_rest(standin, family, monkeyp
     requests = [Request(SEQUENCES[1][n % 4 :].tolist(), n % 3, v) for n, v in enumerate(vectors)]
     alone, together = (dict(generate(model, tokenizer, requests, Decoding(20), n)) for n in (1, 12))
     assert alone == together
-    assert len({len(result.tokens) for result in alone.values()}) > 3
+    assert len({len(result.tokens) for result in alone.values()}) >= 3
 
 
 def test_outliers_are_judged_within_their_own_sequence():

@@ -61,7 +61,7 @@ class LanguageModel:
 
         with ExitStack() as hooks, suppress(_Enough):
             for layer in layers:
-                target = self.blocks[layer] if site == "resid" else self._nonlinearity(layer)
+                target = self.blocks[layer] if site == "resid" else self.nonlinearity(layer)
                 hooks.enter_context(target.register_forward_hook(partial(record, layer)))
             self._forward(batch)
         return seen
@@ -114,7 +114,7 @@ class LanguageModel:
             input_ids=batch.tokens, attention_mask=batch.real.long(), use_cache=False
         )
 
-    def _nonlinearity(self, layer: int) -> nn.Module:
+    def nonlinearity(self, layer: int) -> nn.Module:
         children = dict(self.blocks[layer].named_modules())
         for name in _NONLINEARITIES:
             if name in children:

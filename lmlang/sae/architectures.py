@@ -25,7 +25,7 @@ class Relu(Sae):
         self.b_enc.fill_(-cutoff)
 
     def raise_cutoff(self, amount: Tensor, codes: Codes) -> None:
-        self.b_enc.sub_(amount * codes.values.sum() / codes.fires.sum().clamp(min=1))
+        self.b_enc.sub_(amount * codes.mean_value)
 
     def balancing_coefficient(self, cutoff: float) -> float:
         return cutoff

@@ -39,6 +39,10 @@ class Codes:
         """(features,): on how many tokens each one fires."""
         return self.entries.feature_sums(self.values > 0)
 
+    @cached_property
+    def mean_value(self) -> Tensor:
+        return self.values.detach().sum(dtype=torch.float32) / self.fires.sum().clamp(min=1)
+
 
 class Sae(nn.Module):
     """z = activation(x @ W_enc.T + b_enc) and x^ = z @ W_dec + b_dec. A feature is a row."""
@@ -73,6 +77,19 @@ class Sae(nn.Module):
     def balancing_coefficient(self, cutoff: float) -> float:
         """The penalty's coefficient at which orthogonal features would keep this cut-off."""
         return 0.0
+
+    def fit_gain(self, x: Tensor, target: Tensor) -> float:
+        """Scales all codes by the factor that reconstructs best. Which features fire is unchanged."""
+        guess, wanted = self.decode(self.codes(x)) - self.b_dec, target - self.b_dec
+        weights = 1 / guess.square().sum(-1).clamp(min=1e-6 * float(wanted.square().sum(-1).mean()))
+        weights = torch.minimum(weights, weights.median())  # so a few huge tokens do not decide it
+        gain = float(weights @ (guess * wanted).sum(-1) / (weights @ guess.square().sum(-1)))
+        if not gain > 0:
+            return 1.0
+        for name, parameter in self.named_parameters():
+            if name not in ("W_dec", "b_dec"):
+                parameter.mul_(gain)
+        return gain
 
     def token_scale(self, x: Tensor) -> Tensor | float:
         if not self.config.per_token:

@@ -33,21 +33,26 @@ class TrainingOptions(BaseModel):
     """Last steps, over which the learning rate falls to 0. By default, half of the run."""
     sparsity_warmup: Steps = 0
     """Steps over which a fixed --coefficient rises from 0."""
+    error_cap: Annotated[float, Field(ge=0)] = 3
+    """A token whose error is over this many times the batch's median counts as if it were just
+    that. 0 gives the plain squared error."""
     clip: Positive | None = None
     """Clip the gradient's norm at this."""
     bandwidth: Positive | None = None
     """jumprelu: the width of the gradient estimator. By default it follows the thresholds."""
     threshold: Annotated[float, Field(ge=0)] = 0.001
     """jumprelu: the thresholds that --init plain starts from."""
-    revive: Literal["restart", "ghost", "none"] = "restart"
-    """For dead features: restart them at poorly reconstructed tokens, or use ghost gradients."""
+    revive: Literal["bias", "ghost", "none"] = "bias"
+    """For dead features: raise their bias until they fire again, or use ghost gradients."""
     dead_after: Annotated[int, Field(gt=0)] | None = None
-    """A feature is dead after this many silent steps. By default it follows the batch size."""
+    """A feature is dead after this many silent steps. By default it follows the size and L0."""
 
     @model_validator(mode="after")
     def _options_apply(self) -> Self:
         if self.arch == "topk" and self.coefficient is not None:
             raise ValueError("topk has no sparsity penalty; set --l0 in place of --coefficient")
+        if self.init == "plain" and self.arch != "topk" and self.coefficient is None:
+            raise ValueError("--init plain starts dense, so it needs a fixed --coefficient")
         if self.sparsity_warmup and self.coefficient is None:
             raise ValueError("--sparsity-warmup needs a fixed --coefficient")
         return self

@@ -41,9 +41,4 @@ def start_sparse(sae: Sae, sample: Tensor, l0: int, generator: torch.Generator) 
     sae.W_dec.copy_(rows)
     sae.W_enc.copy_(rows)
     sae.set_cutoff(cutoff)
-    # The codes are scaled so that their sum is as near to the tokens as it can be.
-    guess = sae.decode(sae.codes(x))
-    gain = float((guess * x).sum() / guess.square().sum())
-    sae.W_enc.mul_(gain)
-    sae.set_cutoff(cutoff * gain)
-    return cutoff * gain
+    return cutoff * sae.fit_gain(x, x)

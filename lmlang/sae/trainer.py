@@ -1,5 +1,6 @@
 """Trains one SAE, a step at a time. The host waits for a GPU only at a check, every few steps."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,17 +11,17 @@ from lmlang.errors import LmlangError
 from lmlang.hardware import choose_dtype
 from lmlang.sae.architectures import JumpRelu, new_sae
 from lmlang.sae.base import Codes, Sae, SaeConfig
+from lmlang.sae.ghosts import ghost_loss
 from lmlang.sae.options import TrainingOptions
-from lmlang.sae.revive import ghost_loss, restart
 from lmlang.sae.start import start_plain, start_sparse
 
 CHECK_EVERY = 20
 # L0 is held by two controls on log(L0 / target). The fast one moves all the cut-offs at once.
 # The slow one moves the penalty's coefficient, until the fast one has nothing left to do.
-_FAST_GAIN, _SLOW_GAIN = 0.2, 0.03
+_FAST_GAIN, _SLOW_GAIN = 0.2, 0.2
+_CALIBRATION_GAIN, _CALIBRATION_ROUNDS = 0.35, 20
 _RELATIVE_BANDWIDTH = 0.3
-_SILENT_TOKENS = 100_000
-_RESTART_UNTIL = 0.8  # of the run, which leaves the last restarted features time to settle
+_WAKING_GAIN = 0.02  # of the mean activation, added to a dead feature's bias at every step
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,16 @@ class Schedule:
     dead_after: int
 
     @classmethod
-    def of(cls, options: TrainingOptions, d: int, steps: int, batch_tokens: int) -> "Schedule":
-        lr = (
-            min(3e-3, 3e-3 * (600 / steps) ** 0.25 * (batch_tokens / 512) ** 0.25)
-            * min(1, 576 / d) ** 0.5
-        )
+    def of(cls, options: TrainingOptions, sae: SaeConfig, steps: int, batch: int) -> "Schedule":
+        lr = 2.5e-3 * min(1, (batch / steps) ** 0.25) * min(1, 576 / sae.d) ** 0.5
+        # Dead is 200 times longer without firing than the average feature goes.
+        silent_tokens = min(200 * sae.width // options.l0, 50_000)
         return cls(
             steps,
             options.lr or lr,
             steps // 50 if options.warmup is None else options.warmup,
             steps // 2 if options.decay is None else options.decay,
-            options.dead_after or max(CHECK_EVERY, _SILENT_TOKENS // batch_tokens),
+            options.dead_after or max(5, silent_tokens // batch),
         )
 
     def lr_at(self, step: int) -> float:
@@ -94,14 +94,12 @@ class Trainer:
         sae, options = self.sae, self.options
         if isinstance(sae, JumpRelu):
             sae.bandwidth = self.bandwidth
-        target = (
-            (x * sae.token_scale(x) if sae.config.per_token else x).sub(self.shift).mul_(self.scale)
-        )
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.autocast):
+        target = self._scaled(x)
+        with torch.autocast(self.device.type, torch.bfloat16) if self.autocast else nullcontext():
             encoded = target - sae.b_dec if self._centres_input else target
             codes = sae.codes(encoded)
             error = target - sae.decode(codes)
-            loss = error.square().sum()
+            loss = self._reconstruction_loss(error)
             if (penalty := sae.penalty(codes, options.unit_decoder)) is not None:
                 warm = min(1, (self.step_number + 1) / max(options.sparsity_warmup, 1))
                 loss = loss + warm * self.coefficient * penalty
@@ -119,6 +117,14 @@ class Trainer:
         """With no mean taken off beforehand, the decoder's bias does that job, as in sae-lens."""
         return self.options.init == "plain" and self.options.decoder_bias
 
+    def _reconstruction_loss(self, error: Tensor) -> Tensor:
+        """Squared error. A rare, huge token would otherwise kill the many features that it fires."""
+        squared = error.square().sum(-1)
+        if not self.options.error_cap:
+            return squared.sum()
+        cap = self.options.error_cap**2 * squared.detach().median()
+        return (squared * (cap / squared.detach().clamp(min=1e-20)).clamp(max=1)).sum()
+
     def _update(self, codes: Codes, tokens: int) -> None:
         sae, options = self.sae, self.options
         if options.clip:
@@ -129,10 +135,11 @@ class Trainer:
         self.step_number += 1
         if options.unit_decoder:
             sae.W_dec.div_(sae.W_dec.norm(dim=1, keepdim=True).clamp_(min=1e-12))
-        fires = codes.fires
-        self.last_fired.masked_fill_(fires > 0, self.step_number)
+        self.last_fired.masked_fill_(codes.fires > 0, self.step_number)
+        if options.revive == "bias":
+            sae.b_enc.add_(self._dead() * (_WAKING_GAIN * codes.mean_value))
         if options.coefficient is None:
-            excess = (fires.sum().clamp(min=1) / (tokens * options.l0)).log().clamp(-1, 1)
+            excess = self._excess(codes, tokens)
             sae.raise_cutoff(_FAST_GAIN * excess, codes)
             self.coefficient.mul_((_SLOW_GAIN * excess).exp())
         if isinstance(sae, JumpRelu):
@@ -142,7 +149,7 @@ class Trainer:
         if not loss.isfinite():
             cause = "lower --lr" if target.isfinite().all() else "the activations are not finite"
             raise LmlangError(f"the loss is not finite by step {self.step_number}; {cause}")
-        dead = (self.step_number - self.last_fired >= self.schedule.dead_after).nonzero()[:, 0]
+        dead = self._dead().nonzero()[:, 0]
         spread = (target - target.mean(0)).square().sum()
         self.curve.append(
             {
@@ -159,20 +166,38 @@ class Trainer:
         self._follow_thresholds()
         if self.options.revive == "ghost":
             self.ghosts = dead
-        elif (
-            self.options.revive == "restart"
-            and self.step_number < _RESTART_UNTIL * self.schedule.steps
-        ):
-            dead = dead[: len(error) // 4]
-            if len(dead):
-                restart(self.sae, self.optimiser, dead, error)
-                self.last_fired[dead] = self.step_number
+
+    def _dead(self) -> Tensor:
+        return self.step_number - self.last_fired >= self.schedule.dead_after
 
     def _follow_thresholds(self) -> None:
         if isinstance(self.sae, JumpRelu) and self.options.bandwidth is None:
             self.bandwidth = max(
                 _RELATIVE_BANDWIDTH * float(self.sae.threshold.detach().mean()), 1e-3
             )
+
+    @torch.no_grad()
+    def calibrate(self, unseen: Tensor) -> None:
+        """Moves the cut-offs until L0 is on target on tokens that were not trained on.
+
+        An SAE that has seen its data many times fires more on new text, by up to twice.
+        """
+        x = self._scaled(unseen)
+        x = x - self.sae.b_dec if self._centres_input else x
+        for _ in range(_CALIBRATION_ROUNDS):
+            codes = self.sae.codes(x)
+            excess = self._excess(codes, len(x))
+            if excess.abs() < 0.01:
+                break
+            self.sae.raise_cutoff(_CALIBRATION_GAIN * excess, codes)
+        self.sae.fit_gain(x, self._scaled(unseen))
+
+    def _scaled(self, x: Tensor) -> Tensor:
+        x = x * self.sae.token_scale(x) if self.sae.config.per_token else x
+        return (x - self.shift).mul_(self.scale)
+
+    def _excess(self, codes: Codes, tokens: int) -> Tensor:
+        return (codes.fires.sum().clamp(min=1) / (tokens * self.options.l0)).log().clamp(-1, 1)
 
     @torch.no_grad()
     def finished(self) -> Sae:

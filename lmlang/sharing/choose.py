@@ -88,7 +88,7 @@ def _read(source: Source, id_: str) -> Found:
         activation = written.get("activation_fn_str") or written.get("activation_fn") or "relu"
         cfg = written
         if record is None:
-            from sae_lens.loading.pretrained_sae_loaders import handle_config_defaulting  # type: ignore[import-untyped]
+            from sae_lens.loading.pretrained_sae_loaders import handle_config_defaulting
 
             cfg = handle_config_defaulting(written)
         sizes = {key: int(cfg[key]) for key in ("d_in", "d_sae")}

@@ -47,7 +47,7 @@ def _last_part(name: str) -> str:
 
 
 def _spellings(name: str) -> set[str]:
-    from sae_lens.load_model import resolve_model_alias  # type: ignore[import-untyped]
+    from sae_lens.load_model import resolve_model_alias
 
     return {_last_part(name), _last_part(resolve_model_alias(name) or name)}
 

@@ -48,5 +48,5 @@ def hook_names(
     with torch.device("meta"):
         model = LanguageModel(getattr(transformers, loader).from_config(config))
     names = {module: name for name, module in model.module.named_modules()}
-    find = model.blocks.__getitem__ if site == "resid" else model._nonlinearity
+    find = model.blocks.__getitem__ if site == "resid" else model.nonlinearity
     return loader, {layer: names[find(layer)] for layer in layers}

@@ -105,7 +105,7 @@ class Folder(Source):
     def load(self, id_: str) -> Loaded:
         folder = self.weights(id_).parent
         if (record := self.record(id_)) is None:
-            from sae_lens import SAE  # type: ignore[import-untyped]
+            from sae_lens import SAE
 
             sae = SAE.load_from_disk(folder, dtype="float32")
             return sae.cfg.to_dict(), sae.state_dict()
@@ -125,7 +125,7 @@ class Repository(Folder):
         super().__init__(name, _snapshot(name, revision, [f"*{CONFIG}", f"*{RECORD}"]))
         self.revision = self.root.name
         if not any(self.root.rglob(RECORD)):
-            from sae_lens.loading.pretrained_saes_directory import get_releases_for_repo_id  # type: ignore[import-untyped]
+            from sae_lens.loading.pretrained_saes_directory import get_releases_for_repo_id
 
             # sae-lens's directory corrects these repositories' own configurations.
             if releases := get_releases_for_repo_id(name):
@@ -176,7 +176,7 @@ class Release(Source):
         return [id_ for id_, layer in named.items() if layer in layers]
 
     def config(self, id_: str) -> dict[str, Any]:
-        from sae_lens.loading import pretrained_sae_loaders as loaders  # type: ignore[import-untyped]
+        from sae_lens.loading import pretrained_sae_loaders as loaders
 
         getter = loaders.NAMED_PRETRAINED_SAE_CONFIG_GETTERS[self.loader]
         overrides = loaders.get_config_overrides(self.name, id_)

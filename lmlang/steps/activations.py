@@ -132,14 +132,14 @@ class Activations:
                 return
 
     def full_length(
-        self, lang: str, split: str, layers: Sequence[int], skip: int
+        self, lang: str, split: str, layers: Sequence[int], start: int, stop: int
     ) -> Iterator[dict[int, Tensor]]:
-        """Every layer's tokens after `skip`, with the token before an outlier standing in for it.
+        """Tokens `start` to `stop`, with the token before an outlier standing in for it.
 
         All layers then have equally many, yet what one is trained on does not depend on the others.
         """
         for run in self._runs(lang, split):
-            if skip < len(run.rows):
+            if start < len(run.rows):
                 # Whole runs are computed, so that a resumed training sees the very same numbers.
                 chunk = self._load(run, np.ones(len(run.rows), bool), layers)
                 for layer, usual in chunk.usual.items():
@@ -147,8 +147,10 @@ class Activations:
                         places = torch.arange(len(usual), device=usual.device)
                         sources = torch.where(usual, places, usual.int().argmax()).cummax(0).values
                         chunk.values[layer][~usual] = chunk.values[layer][sources[~usual]]
-                yield {layer: values[skip:] for layer, values in chunk.values.items()}
-            skip = max(0, skip - len(run.rows))
+                yield {layer: values[start:stop] for layer, values in chunk.values.items()}
+            start, stop = max(0, start - len(run.rows)), stop - len(run.rows)
+            if stop <= 0:
+                return
 
     def _load(self, run: _Run, wanted: np.ndarray, layers: Sequence[int]) -> Chunk:
         if self.computed:

@@ -31,7 +31,6 @@ class Corpus(Step):
 
     command = "corpus"
     makes = "corpus"
-    version = 2
     positional = "sources"
     example = "lmlang corpus sample --langs eng,zho"
 

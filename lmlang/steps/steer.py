@@ -129,12 +129,14 @@ class Steer(OnDevice):
         if self.task:
             corpus = inputs["corpus"]
             require_languages(prompt_langs, list(task_prompts(self.task)), "the table of prompts")
-            langs = pick_languages([self.source_lang, *(self.to or ())], corpus)
-            require_split(self.split, langs, corpus)
+            texts = [self.source_lang, *(self.to or () if self.task == "translate" else ())]
+            require_split(self.split, pick_languages(texts, corpus), corpus)
             if not corpus.facts["parallel"]:
                 raise LmlangError(f"{self.task} needs parallel text, and {corpus.id} is not")
-            if self.task == "summarize" and not corpus.facts["summaries"]:
-                raise LmlangError(f"{corpus.id} has no summaries; give a corpus that does")
+            if self.task == "summarize":
+                if not (summarised := corpus.facts["summary_langs"]):
+                    raise LmlangError(f"{corpus.id} has no summaries; give a corpus that does")
+                require_languages(self.to or (), summarised, f"for summaries, {corpus.id}")
         return inherit(langvec, SUITE_FACTS) | {"task": self.task or "prompt", "langs": self.to}
 
     def run(self, draft: Draft) -> None:

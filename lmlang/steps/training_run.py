@@ -7,6 +7,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from lmlang.steps.train import Train
 
 _START_TOKENS = 16384  # the first weights come from this many of the run's first tokens
+_RESERVED_TOKENS = 4096
 _PASSES, _FEWEST_STEPS, _MOST_STEPS = 4, 200, 30_000
 
 
@@ -34,7 +36,13 @@ class TrainingRun:
     def __init__(self, options: Train, mix: dict[str, int], draft: Draft) -> None:
         self.options, self.mix, self.draft = options, mix, draft
         self.acts = Activations(draft.input("acts"), options.device, options.batch_size)
-        self.sizes = {lang: self.acts.count(lang, "train") for lang in mix}
+        # The end of the train split is kept back, to set L0 on text that the SAE has not seen.
+        calibrated = options.coefficient is None and options.arch != "topk"
+        available = {lang: self.acts.count(lang, "train") for lang in mix}
+        self.reserved = self._in_proportion(
+            {lang: count // 10 for lang, count in available.items()}, _RESERVED_TOKENS * calibrated
+        )
+        self.sizes = {lang: count - self.reserved[lang] for lang, count in available.items()}
         total = sum(self.sizes.values())
         self.batch = options.batch_tokens or (512 if total < 2e6 else 2048 if total < 2e7 else 4096)
         self.shares = dict(zip(mix, quotas(list(mix.values()), self.batch), strict=True))
@@ -64,7 +72,7 @@ class TrainingRun:
             raise LmlangError(f"--l0 {options.l0} is more than the {width} features; lower it")
         k = options.l0 if options.arch == "topk" else None
         config = SaeConfig(options.arch, len(token), width, draft.facts["per_token"], k)
-        schedule = Schedule.of(options, config.d, self.steps, self.batch)
+        schedule = Schedule.of(options, config, self.steps, self.batch)
         used = {lang: share * self.steps for lang, share in self.shares.items()}
         passes = ", ".join(
             f"{used[lang] / self.sizes[lang]:.1f} of {lang}" for lang in islice(used, 3)
@@ -99,7 +107,13 @@ class TrainingRun:
             lang: {"available": self.sizes[lang], "used": used[lang]} for lang in used
         }
 
-    def _result(self, layer: int) -> Any:
+    def _in_proportion(self, available: dict[str, int], most: int) -> dict[str, int]:
+        """As many tokens of each language as keep the suite's mix, and `most` in all."""
+        per_part = min(available[lang] / parts for lang, parts in self.mix.items())
+        per_part = min(per_part, most / sum(self.mix.values()))
+        return {k: min(math.ceil(per_part * n), available[k]) for k, n in self.mix.items()}
+
+    def _result(self, layer: int) -> Path:
         return self.draft.work / f"layer_{layer}.pt"
 
     def _train(self, states: dict[int, Any], config: SaeConfig, schedule: Schedule) -> None:
@@ -124,6 +138,16 @@ class TrainingRun:
                     with replacing(self.checkpoint) as path:
                         torch.save({k: trainer.state() for k, trainer in trainers.items()}, path)
                     saved = time.monotonic()
+        unseen = [
+            piece
+            for lang, size in self.sizes.items()
+            if self.reserved[lang]
+            for piece in self.acts.full_length(
+                lang, "train", list(trainers), size, size + self.reserved[lang]
+            )
+        ]
+        for layer, trainer in trainers.items() if unseen else ():
+            trainer.calibrate(torch.cat([piece[layer] for piece in unseen]).float())
         curves = {layer: trainer.curve for layer, trainer in trainers.items()}
         saes = {layer: trainers.pop(layer).finished() for layer in curves}
         for layer, stats in self._statistics(saes).items():
@@ -136,7 +160,7 @@ class TrainingRun:
     def _batches(self, layers: Sequence[int], first: int) -> Iterator[Layered]:
         def supply(lang: str) -> Supply:
             def read(skip: int) -> Iterator[Layered]:
-                return self.acts.full_length(lang, "train", layers, skip)
+                return self.acts.full_length(lang, "train", layers, skip, self.sizes[lang])
 
             return Supply(self.sizes[lang], self.mix[lang], read)
 
@@ -148,9 +172,8 @@ class TrainingRun:
     @torch.no_grad()
     def _statistics(self, saes: dict[int, Sae]) -> dict[int, dict[str, Any]]:
         """On test tokens, mixed in the proportions that the suite was trained on."""
-        per_part = min(self.acts.count(lang, "test") / parts for lang, parts in self.mix.items())
-        per_part = min(per_part, self.options.eval_tokens / sum(self.mix.values()))
-        limits = {lang: max(1, int(per_part * parts)) for lang, parts in self.mix.items()}
+        available = {lang: self.acts.count(lang, "test") for lang in self.mix}
+        limits = self._in_proportion(available, self.options.eval_tokens)
         variance = {layer: ExplainedVariance() for layer in saes}
         fires = {
             layer: torch.zeros(sae.config.width, dtype=torch.int64) for layer, sae in saes.items()

@@ -1,0 +1,105 @@
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import lmlang
+from lmlang.sae.trainer import Trainer
+from lmlang.steps import training_run
+
+SMALL = {"l0": 6, "batch_tokens": 64, "buffer_tokens": 640}
+
+
+def weights(suite):
+    return {
+        (path.name, name): value
+        for path in suite.path.glob("*.safetensors")
+        for name, value in load_file(path).items()
+    }
+
+
+def assert_same(one, other):
+    assert one.id == other.id
+    torch.testing.assert_close(weights(one), weights(other), atol=0, rtol=0)
+    assert one.table("training") == other.table("training")
+
+
+def acts_in(folder, standin, **options):
+    text = lmlang.corpus("sample", langs="eng,zho", store=folder)
+    return lmlang.cache_acts(text, model=standin("llama"), layers="1,3", rows=200, **options)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_an_interrupted_run_resumes_to_the_same_weights(standin, tmp_path, monkeypatch, lazy):
+    (unbroken,) = lmlang.train(acts_in(tmp_path / "a", standin, lazy=lazy), steps=330, **SMALL)
+    acts, step, taken = acts_in(tmp_path / "b", standin, lazy=lazy), Trainer.step, []
+
+    def step_then_fail(self, x):
+        taken.append(self.step_number)
+        if len(taken) == 2 * 273:
+            raise KeyboardInterrupt
+        step(self, x)
+
+    monkeypatch.setattr(Trainer, "step", step_then_fail)
+    with pytest.raises(KeyboardInterrupt):
+        lmlang.train(acts, steps=330, checkpoint_seconds=0, **SMALL)
+    assert len(lmlang.ls("sae", store=tmp_path / "b")) == 0
+    assert_same(lmlang.train(acts, steps=330, **SMALL)[0], unbroken)
+    assert len(taken) == 2 * 330 + 2
+    assert not list(tmp_path.glob("b/work/*"))
+
+
+def test_a_killed_process_resumes(standin, tmp_path, capsys):
+    (unbroken,) = lmlang.train(acts_in(tmp_path / "a", standin), steps=300, **SMALL)
+    (acts,) = acts_in(tmp_path / "store", standin)
+    flags = "--steps 300 --l0 6 --batch-tokens 64 --buffer-tokens 640 --checkpoint-seconds 0"
+    with subprocess.Popen(
+        [sys.executable, "-m", "lmlang", "train", acts.id, *flags.split()]
+    ) as child:
+        while not list(tmp_path.glob("store/work/*/checkpoint.pt")):
+            assert child.poll() is None
+            time.sleep(0.01)
+        child.send_signal(signal.SIGKILL)
+    assert len(lmlang.ls("sae")) == 0
+    assert_same(lmlang.train(acts, steps=300, **SMALL)[0], unbroken)
+    assert "resuming from step" in capsys.readouterr().err
+
+
+def test_layers_train_alike_together_or_in_groups(standin, tmp_path, monkeypatch):
+    (together,) = lmlang.train(acts_in(tmp_path / "a", standin), steps=30, **SMALL)
+    monkeypatch.setattr("lmlang.steps.walk.free_memory", lambda _device: 1)
+    groups, train = [], training_run.TrainingRun._train
+    monkeypatch.setattr(
+        training_run.TrainingRun,
+        "_train",
+        lambda self, states, *rest: (groups.append(list(states)), train(self, states, *rest)),
+    )
+    assert_same(lmlang.train(acts_in(tmp_path / "b", standin), steps=30, **SMALL)[0], together)
+    assert groups == [[1], [3]]
+
+
+def test_real_token_counts_are_recorded_and_running_out_can_stop_the_run(study):
+    options = {"on": "eng:3+zho", "layers": 0, **SMALL}
+    (suite,) = lmlang.train(study.acts, steps=100, **options)
+    english, chinese = suite.measured["tokens"].values()
+    assert (english["used"], chinese["used"]) == (4800, 1600)
+    assert english["available"] < english["used"]
+    assert suite.facts["sae_langs"] == "eng_Latn:3+zho_Hans:1"
+    assert suite.table("training")["step"].to_pylist() == [20, 40, 60, 80, 100]
+    with pytest.raises(lmlang.LmlangError, match=r"eng_Latn has [\d,]+ tokens, enough for"):
+        lmlang.train(study.acts, steps=100, exhausted="stop", **options)
+    (once,) = lmlang.train(study.acts, exhausted="stop", **options)
+    assert all(count["used"] <= count["available"] for count in once.measured["tokens"].values())
+
+
+def test_a_suite_is_reused_whatever_it_was_trained_beside(study):
+    size = {"expansion": 8, "l0": 6, "steps": 40, "batch_tokens": 128}
+    (alone,) = lmlang.train(study.acts, on="Chinese", **size)
+    assert (alone.id, alone.created) == (study.saes[1].id, study.saes[1].created)
+    assert (
+        lmlang.train(study.acts, on="zho", seed=1, **size)[0].facts["suite"] != alone.facts["suite"]
+    )
