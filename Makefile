@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs bench bench-gpu
 
 demo: $(READY)
 	$(BIN)/lmlang recipe run intrinsic_multilingualism
@@ -15,6 +15,17 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/python -m lmlang.cli.reference > docs/commands.md
+
+bench: $(READY)
+	@test -n "$(DATA)" || { echo "give a corpus: make bench DATA=FOLDER [ONLY=step]"; exit 2; }
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	TQDM_DISABLE=1 $(BIN)/python -m benchmarks "$(DATA)" $(ONLY)
+
+bench-gpu: $(READY)
+	$(BIN)/python -m benchmarks.gpu
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("lmlang needs Python 3.11 or newer: run make PYTHON=python3.11")'

@@ -115,7 +115,7 @@ def peer_process(bench: Bench, name: str, **job: Any) -> tuple[float, Any]:
 
 
 def fresh_process(bench: Bench, *arguments: object) -> tuple[float, lmlang.Artifact]:
-    """Times a command that makes one artifact, which is then moved out so that it is never reused."""
+    """Times a command. Its one artifact is then moved out, so that it is never reused."""
     store = lmlang.Store(bench.store)
     before = set(store.ids())
     elapsed = process_seconds("lmlang", *arguments, "--store", store.path)

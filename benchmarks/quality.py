@@ -10,8 +10,12 @@ from lmlang.sae.files import layer_file, load_sae
 LAYER, WIDTH, STEPS, BATCH, TOKENS = 14, 4608, 600, 512, 310_000
 LENS = {  # the learning rate, and the SAE's options
     "topk": (3e-3, {"k": 64}),
-    "relu": (3e-3, {"l1_coefficient": 2.0}),
-    "jumprelu": (3e-3, {}),
+    "relu": (3e-3, {"l1_coefficient": 1.5}),
+    "jumprelu": (
+        3e-3,
+        {"l0_coefficient": 0.3, "decoder_init_norm": 0.7}
+        | {"jumprelu_init_threshold": 0.7, "jumprelu_bandwidth": 0.3},
+    ),
 }
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from lmlang.console import note
 from lmlang.errors import LmlangError
 from lmlang.steps import STEPS, Step
 from lmlang.steps.runner import run_step
@@ -24,8 +25,11 @@ __all__ = [
     "LmlangError",
     "Store",
     "cache_acts",
+    "claims",
+    "compare",
     "corpus",
     "export",
+    "features",
     "langvec",
     "lape",
     "ls",
@@ -71,9 +75,13 @@ def _as_function(step: type[Step]) -> Callable[..., Artifacts]:
     ) -> Artifacts:
         if step.positional and inputs:
             params, inputs = params | {step.positional: inputs}, ()
+        out = params.pop("out", None) if step.draws else None
         built = step.build(params)
         opened, given = _open(store, inputs)
-        return run_step(built, given, opened, name)
+        made = run_step(built, given, opened, name)
+        if out:
+            note(f"report: {report(made, out=out)}")
+        return made
 
     parameter, fields = inspect.Parameter, step.model_fields
     defaults = {
@@ -83,7 +91,9 @@ def _as_function(step: type[Step]) -> Callable[..., Artifacts]:
     }
     keywords = [
         parameter(key, parameter.KEYWORD_ONLY, default=default)
-        for key, default in (defaults | {"name": None, "store": None}).items()
+        for key, default in (
+            defaults | dict.fromkeys(["name", "store", *["out"] * step.draws])
+        ).items()
     ]
     arguments = parameter(step.positional or "inputs", parameter.VAR_POSITIONAL)
     vars(call)["__signature__"] = inspect.Signature([arguments, *keywords])
@@ -102,6 +112,9 @@ langvec = _as_function(STEPS["langvec"])
 select_layers = _as_function(STEPS["select-layers"])
 steer = _as_function(STEPS["steer"])
 score = _as_function(STEPS["score"])
+features = _as_function(STEPS["features"])
+compare = _as_function(STEPS["compare"])
+claims = _as_function(STEPS["claims"])
 pull = _as_function(STEPS["pull"])
 
 

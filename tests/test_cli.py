@@ -19,8 +19,8 @@ def test_the_documented_pipes_run_in_a_shell(standin):
     lmlang corpus sample --langs eng,zho | lmlang cache-acts --model $M --layers 1,3 --rows 20 |
       lmlang train --on eng --on zho --on eng+zho --expansion 4 --steps 20 --name my-saes |
       lmlang substitute --tokens 200
-    lmlang corpus sample | lmlang cache-acts --model $M --rows 5 --lazy | lmlang langvec --name vec |
-      lmlang select-layers |
+    lmlang corpus sample | lmlang cache-acts --model $M --rows 5 --lazy |
+      lmlang langvec --name vec | lmlang select-layers |
       lmlang steer --task translate --to fra,rus --strength 1 --limit 2 --max-new-tokens 5 |
       lmlang score --metrics langid,chrf --langid train
     """
@@ -150,7 +150,8 @@ def test_the_commands_that_show_prints_make_the_same_ids_elsewhere(cli, study):
 
 
 def test_text_stays_text_in_every_format(cli):
-    query = "select '[red]a' || chr(27) || '[2J' as t, '=1+1' as f, -2 as n, 'nan'::double as x, sum(3) as s"
+    query = "select '[red]a' || chr(27) || '[2J' as t, '=1+1' as f, -2 as n, "
+    query += "'nan'::double as x, sum(3) as s"
     assert "[red]a\\x1b[2J" in cli("sql", query).out
     assert json.loads(cli("sql", query, "--format", "json").out) == [
         {"t": "[red]a\x1b[2J", "f": "=1+1", "n": -2, "x": None, "s": 3}

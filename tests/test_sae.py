@@ -136,7 +136,8 @@ def held_out(sae):
 def test_defaults_reach_the_l0_and_reconstruct(arch, l0):
     variance, reached, silent = held_out(trained(arch=arch, l0=l0).finished())
     assert reached == pytest.approx(l0, rel=0.15)
-    assert variance > 0.6
+    spectrum = torch.linalg.eigvalsh(planted(8000, 2).T.cov())
+    assert variance > spectrum[-l0:].sum() / spectrum.sum()  # the best that l0 fixed directions do
     assert silent < 0.05
 
 

@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 import lmlang
+from lmlang.sae.mixer import prefetched
 from lmlang.sae.trainer import Trainer
 from lmlang.steps import training_run
 
@@ -103,3 +104,22 @@ def test_a_suite_is_reused_whatever_it_was_trained_beside(study):
     assert (
         lmlang.train(study.acts, on="zho", seed=1, **size)[0].facts["suite"] != alone.facts["suite"]
     )
+
+
+def test_prefetching_keeps_the_order_and_passes_on_errors():
+    def pieces():
+        yield from range(10)
+        raise OSError("disk")
+
+    seen = []
+    with pytest.raises(OSError, match="disk"):
+        seen.extend(prefetched(pieces(), 3))
+    assert seen == list(range(10))
+    assert list(prefetched(iter(range(2)), 5)) == [0, 1]
+
+
+def test_the_gpu_benchmark_runs_in_miniature(capsys):
+    from benchmarks.gpu import main
+
+    main(["--tiny"], standalone_mode=False)
+    assert "| Qwen1.5-1.8B | 2 |" in capsys.readouterr().out

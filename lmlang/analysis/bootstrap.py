@@ -1,6 +1,7 @@
 """Percentile bootstrap intervals for statistics that are functions of sums."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,3 +27,11 @@ def bootstrap_interval(
         return None, None
     low, high = np.percentile(values, [2.5, 97.5])
     return float(low), float(high)
+
+
+def group_sums(statistics: np.ndarray, groups: Sequence[Any] | np.ndarray) -> np.ndarray:
+    """A row per group, so that whole documents are resampled rather than their sentences."""
+    names, places = np.unique(groups, return_inverse=True)
+    sums = np.zeros((len(names), statistics.shape[1]))
+    np.add.at(sums, places, statistics)
+    return sums

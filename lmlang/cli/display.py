@@ -62,10 +62,17 @@ def print_table(
 
 
 def print_results(artifacts: Sequence[Artifact], console: Console = stdout) -> None:
-    from lmlang.reports.views import summaries
+    from lmlang.cli.cards import print_cards
+    from lmlang.reports.views import views_with_rows
 
-    for title, rows in summaries(artifacts):
-        print_table(rows, console, title, SUMMARY_ROWS)
+    for view, rows in views_with_rows(artifacts, terminal=True):
+        if view.cards:
+            print_cards(rows, console)
+        else:
+            subtitle, table = view.table(rows)
+            print_table(
+                table, console, " · ".join(filter(None, [view.title, subtitle])), SUMMARY_ROWS
+            )
 
 
 def print_rows(rows: pa.Table, format_: str) -> None:

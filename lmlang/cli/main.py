@@ -24,7 +24,8 @@ def _step_command(step: type[Step]) -> click.Command:
     def run(arguments: tuple[str, ...], name: str | None, **options: Any) -> None:
         params = {key: value for key, value in options.items() if value not in (None, ())}
         if not step.positional:
-            step.build(params)  # a wrong option fails now, not after the pipe upstream has run
+            # A wrong option fails now, not after the pipe upstream has run.
+            step.build({key: value for key, value in params.items() if key != "out"})
         inputs = arguments if step.positional else references(arguments)
         function = getattr(api, step.command.replace("-", "_"))
         made = function(*inputs, store=chosen_store(), name=name, **params)

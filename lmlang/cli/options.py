@@ -44,6 +44,8 @@ def step_parameters(step: type[Step]) -> Iterator[click.Parameter]:
     for key, field in own_first:
         if key != step.positional:
             yield _option(key, field, key in step.repeatable)
+    if step.draws:
+        yield click.Option(["--out"], type=click.Path(), help="Also write the result as HTML here.")
     yield click.Option(["--name"], help="A name for the result, to use in place of its id.")
 
 

@@ -1,10 +1,11 @@
 """Finds a model by name or folder and pins it, without loading weights or importing torch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from lmlang.digests import digest_of, file_digest
 from lmlang.errors import LmlangError, first_line
@@ -16,6 +17,10 @@ _MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".t
 class ModelRef:
     name: str  # a Hub name, or an absolute path
     revision: str  # a Hub commit, or the hash of a folder's content
+
+    @classmethod
+    def of(cls, facts: Mapping[str, Any]) -> "ModelRef":
+        return cls(facts["model"], facts["revision"])
 
     @property
     def local(self) -> bool:

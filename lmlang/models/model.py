@@ -109,6 +109,18 @@ class LanguageModel:
         ):
             return self._forward(batch).logits[0].float()
 
+    def direct_effect(self, direction: Tensor) -> Tensor:
+        """(vocabulary,): what a direction in the last layer does to the logits.
+
+        Taking off the opposite direction's logits cancels the biases of the norm and the head.
+        """
+        batch, outputs = self._probe
+        hidden = torch.zeros_like(_hidden(outputs[-1]))
+        hidden[0, :2] = torch.stack([direction, -direction])
+        with self.starting_from(len(self.blocks) - 1, hidden), torch.no_grad():
+            logits = self._forward(batch).logits[0].float()
+        return logits[0] - logits[1]
+
     def _forward(self, batch: Batch) -> Any:
         return self.module(
             input_ids=batch.tokens, attention_mask=batch.real.long(), use_cache=False

@@ -32,6 +32,33 @@ def replace_tokens(hidden: Tensor, where: Tensor, replacement: Replacement) -> T
 
 
 @torch.no_grad()
+def substituted_states(
+    model: LanguageModel,
+    batch: Batch,
+    kept: Tensor,
+    replacements: Mapping[int, Sequence[Replacement]],
+    wanted: Tensor,
+    keep_outliers: bool,
+) -> tuple[list[Tensor], dict[int, Tensor]]:
+    """The head's input at the `wanted` tokens: unchanged, then under each replacement in turn.
+
+    Also how many tokens of each sequence passed through each layer unchanged. The blocks below a
+    layer run once, for every replacement at every layer.
+    """
+    clean = model.capture(batch, sorted(replacements))
+    deepest = max(replacements)
+    with model.starting_from(deepest, clean[deepest]):
+        states = [model.head_input(batch)[wanted]]
+    unchanged = {}
+    for layer, functions in replacements.items():
+        where = kept if keep_outliers else usual_tokens(clean[layer], kept)
+        unchanged[layer] = (batch.real & ~where).sum(1).cpu()
+        for function in functions:
+            with model.starting_from(layer, replace_tokens(clean[layer], where, function)):
+                states.append(model.head_input(batch)[wanted])
+    return states, unchanged
+
+
 def substitution_losses(
     model: LanguageModel,
     batch: Batch,
@@ -39,20 +66,10 @@ def substitution_losses(
     replacements: Mapping[int, Sequence[Replacement]],
     keep_outliers: bool = False,
 ) -> Losses:
-    """The blocks below a layer run once, for every replacement at every layer."""
-    clean = model.capture(batch, sorted(replacements))
     predicts = torch.nn.functional.pad(batch.real[:, 1:], (0, 1))
-    deepest = max(replacements)
-    with model.starting_from(deepest, clean[deepest]):
-        states = [model.head_input(batch)[predicts]]
-    unchanged = {}
-    for layer, functions in replacements.items():
-        where = kept if keep_outliers else usual_tokens(clean[layer], kept)
-        unchanged[layer] = (batch.real & ~where).sum(1).cpu()
-        for function in functions:
-            with model.starting_from(layer, replace_tokens(clean[layer], where, function)):
-                states.append(model.head_input(batch)[predicts])
-
+    states, unchanged = substituted_states(
+        model, batch, kept, replacements, predicts, keep_outliers
+    )
     targets = batch.tokens.roll(-1, dims=1)[predicts]
     per_token = torch.zeros(2, len(states), *predicts.shape, device=model.device)
     per_token[:, :, predicts] = _loss_and_kl(model, states, targets)

@@ -68,5 +68,8 @@ class Tokenizer:
     def _window(self, body: list[int], owners: list[Row], keep_all: bool) -> Window:
         tokens = self.prefix + body + self.suffix
         owners = owners[:1] * len(self.prefix) + owners + owners[-1:] * len(self.suffix)
-        kept = [keep_all or (at > 0 and t not in self.special) for at, t in enumerate(tokens)]
-        return Window(owners[0].doc, tokens, [row.number for row in owners], kept)
+        rows = [row.number for row in owners]
+        return Window(owners[0].doc, tokens, rows, self.kept(tokens, keep_all))
+
+    def kept(self, tokens: list[int], keep_all: bool) -> list[bool]:
+        return [keep_all or (at > 0 and t not in self.special) for at, t in enumerate(tokens)]

@@ -78,6 +78,12 @@ def read_document(content: bytes, file: str) -> Section:
             if key.value in section:
                 raise LmlangError(f"{file}:{at}: '{key.value}' is given twice; keep one")
             section[key.value], section.lines[key.value] = convert(value, depth + 1), at
+        merged = section.pop("<<", [])  # YAML's merge key: what is written here wins
+        for other in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(other, Section):
+                raise section.error("<<", "`<<` takes a mapping, or a list of them")
+            for name in [name for name in other if name not in section]:
+                section[name], section.lines[name] = other[name], other.lines[name]
         return section
 
     try:

@@ -13,7 +13,7 @@ from lmlang.reports.listing import remake_commands, with_ancestors
 from lmlang.store import Artifact
 from lmlang.store.files import replacing
 
-_TABLE_ROWS = 500
+_TABLE_ROWS = 600
 _GENERATOR = b'<meta name="generator" content="lmlang'
 
 
@@ -47,14 +47,25 @@ def _render(artifacts: list[Artifact], title: str, introduction: Sequence[str]) 
     import jinja2
 
     from lmlang.reports.figures import draw
+    from lmlang.reports.kinds import Scatter, grouped, peak_activation
     from lmlang.reports.views import views_with_rows
 
     sections: list[dict[str, Any]] = []
     for view, rows in views_with_rows(artifacts):
-        subtitle, table = view.table(rows)
-        figures = [base64.b64encode(draw(kind, rows)).decode() for kind in view.figures]
-        shown = {"rows": table[:_TABLE_ROWS].to_pylist(), "more": max(0, len(table) - _TABLE_ROWS)}
-        sections.append({"view": view, "subtitle": subtitle, "figures": figures, **shown})
+        drawn = (svg for kind in view.figures for svg in draw(kind, rows))
+        section = {"view": view, "figures": [base64.b64encode(svg).decode() for svg in drawn]}
+        if view.cards:
+            cards = [card | {"peak": peak_activation(card)} for card in rows]
+            sections.append(
+                section | {"subtitle": "", "topics": grouped(cards, ["model", "topic"])}
+            )
+            continue
+        subtitle, table = view.table(rows, whole=True)
+        points = any(isinstance(kind, Scatter) for kind in view.figures)
+        shown = table[: 0 if points else _TABLE_ROWS].to_pylist()
+        sections.append(
+            section | {"subtitle": subtitle, "rows": shown, "more": len(table) - len(shown)}
+        )
     source = (resources.files("lmlang.reports") / "report.html.jinja").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
     return template.render(

@@ -1,122 +1,106 @@
-"""What is shown of each kind of artifact, on the terminal and in a report."""
+"""What is shown of each kind of artifact, on the terminal and in a report, in this order."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
-import pyarrow as pa
-
+from lmlang.reports.kinds import HeatMap, Lines, Row, Scatter, View
 from lmlang.store import Artifact
-from lmlang.store.sql import bundled_query, query
 
-Row = dict[str, Any]
+_BY_SUITE, _BY_TEXT = ("model", "suite"), ("model", "text_lang")
+_DRIFT = (*_BY_SUITE, "text_lang")
+_INTERVALS = (
+    "ce_ratio_low", "ce_ratio_high", "ce_change", "ce_change_low", "ce_change_high",
+    "kl", "kl_low", "kl_high",
+)  # fmt: skip
 
-
-@dataclass(frozen=True)
-class Lines:
-    """A line per `series`, in a panel per value of the `panels` columns."""
-
-    x: str
-    y: str
-    series: str
-    panels: tuple[str, ...] = ("model",)
-    label: str = ""
-    marked: str | None = None  # a column that is true at the x values to point out
-
-
-@dataclass(frozen=True)
-class HeatMap:
-    x: str
-    y: str
-    value: str
-    panels: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class View:
-    kind: str
-    query: str  # its name in store/queries; the comment at its top is the caption
-    title: str
-    figures: tuple[Lines | HeatMap, ...] = ()
-    spread: tuple[str, str] | None = (
-        None  # as a table: a column per value of one, holding the other
-    )
-    hidden: tuple[str, ...] = ()
-    in_terminal: bool = True
-
-    @property
-    def sql(self) -> str:
-        return bundled_query(self.query)
-
-    @property
-    def caption(self) -> str:
-        return self.sql.partition("\n")[0].removeprefix("-- ")
-
-    def rows(self, artifacts: Sequence[Artifact]) -> list[Row]:
-        return query(artifacts[0].store, self.sql, only=artifacts).to_pylist()
-
-    def table(self, rows: list[Row]) -> tuple[str, pa.Table]:
-        """The rows as a person reads them. A label that never varies moves into the subtitle."""
-        rows = [{k: v for k, v in row.items() if k not in self.hidden} for row in rows]
-        measures = self.spread or ()
-        labels = [k for k in rows[0] if k not in measures and k != "artifact"]
-        if len({tuple(row[k] for k in labels + list(measures[:1])) for row in rows}) == len(rows):
-            rows = [{k: v for k, v in row.items() if k != "artifact"} for row in rows]
-        fixed = {
-            key: rows[0][key]
-            for key in rows[0]
-            if key in _LABELS and key not in measures and len({row[key] for row in rows}) == 1
-        }
-        rows = [{k: v for k, v in row.items() if k not in fixed} for row in rows]
-        if self.spread:
-            rows = _spread(rows, *self.spread)
-        subtitle = ", ".join(f"{key} {value}" for key, value in fixed.items() if value is not None)
-        return subtitle, pa.Table.from_pylist(rows)
-
-
-_LABELS = ("model", "suite", "task", "rule", "condition", "strength", "prompt_lang")
-
-
-def _spread(rows: list[Row], column: str, value: str) -> list[Row]:
-    headings = dict.fromkeys(str(row[column]) for row in rows)
-    lines: dict[tuple[Any, ...], Row] = {}
-    for row in rows:
-        labels = {key: item for key, item in row.items() if key not in (column, value)}
-        lines.setdefault(tuple(labels.values()), labels | headings)[str(row[column])] = row[value]
-    return list(lines.values())
-
-
-_BY_SUITE = ("model", "suite")
 VIEWS = (
+    View("claims", "claims", "The paper's claims", hidden=("source", "evidence", "rule")),
     View(
-        "substitution", "substitution", "Substitution: CE ratio (1 loses nothing, 0 is ablation)",
-        (Lines("layer", "ce_ratio", "suite", ("model", "text_lang"), "CE ratio"),),
-        spread=("suite", "ce_ratio"), hidden=("low", "high"),
+        "substitution", "substitution", "Substitution: CE ratio",
+        (
+            Lines("layer", "ce_ratio", "suite", _BY_TEXT, "CE ratio"),
+            Lines("layer", "ce_change", "suite", _BY_TEXT, "rise in loss, nats"),
+            Lines("layer", "kl", "suite", _BY_TEXT, "KL from the original, nats"),
+        ),
+        spread=("suite", "ce_ratio"), hidden=_INTERVALS,
+    ),
+    View("substitution", "stages", "Three stages", in_terminal=False),
+    View(
+        "substitution", "suite_quality", "The suites in their own languages",
+        (
+            Lines("layer", "ce_score", "suite", label="CE score"),
+            Lines("layer", "ce_loss", "suite", label="CE loss, nats"),
+        ),
+        in_terminal=False,
     ),
     View(
-        "lape", "lape", "Language-specific and shared units (LAPE)",
+        "substitution", "drift", "Drift",
+        (
+            Lines("at_layer", "distance", "substituted", _DRIFT, "relative distance"),
+            Lines("at_layer", "probe_accuracy", "substituted", _DRIFT, "probe accuracy"),
+        ),
+        in_terminal=False,
+    ),
+    View("substitution", "drift_last", "Drift at the last layer"),
+    View(
+        "substitution", "tsne_last", "t-SNE of the last layer", (Scatter(_DRIFT),),
+        in_terminal=False,
+    ),
+    View(
+        "substitution", "tsne_traced", "t-SNE of later layers",
+        (Scatter((*_DRIFT, "substituted")),), in_terminal=False,
+    ),
+    View(
+        "substitution", "cloze", "Cloze",
+        (
+            Lines("layer", "answer", "suite", (*_BY_TEXT, "other_lang"), "share: answer"),
+            Lines("layer", "translation", "suite", (*_BY_TEXT, "other_lang"), "share: translation"),
+        ),
+        hidden=("p_answer", "p_translation"),
+    ),
+    View(
+        "substitution", "cloze_example", "Cloze: one item's next token",
+        spread=("suite_and_answer", "token"), hidden=("layer",),
+    ),
+    View(
+        "lape", "lape", "LAPE: language-specific units",
         (
             Lines("layer", "specific", "lang", (*_BY_SUITE, "rule"), "specific units"),
             Lines("layer", "active", "lang", (*_BY_SUITE, "rule"), "active units"),
-            Lines("layer", "shared", "suite", label="units active in every language"),
+            Lines("layer", "shared", "suite", ("model", "rule"), "units active in every language"),
         ),
         spread=("lang", "specific"), hidden=("active", "shared"),
+    ),
+    View("features", "feature_cards", "Features", cards=True),
+    View(
+        "features", "features", "Specificity by layer",
+        (Lines("layer", "specificity", "suite", ("model", "topic"), "specificity"),),
+        spread=("suite", "specificity"), hidden=("feature",),
+    ),
+    View(
+        "comparison", "decoder_matches", "Decoder similarity",
+        (Lines("layer", "best_match", "suites", label="median best-match correlation"),),
+        spread=("suites", "best_match"),
+    ),
+    View(
+        "comparison", "word_pairs", "Words and their translations",
+        (Lines("layer", "correlation", "pairs", ("model", "suites"), "correlation"),),
+        spread=("pairs", "correlation"),
     ),
     View("layers", "selected_layers", "Selected layers"),
     View(
         "layers", "layer_scores", "Multilinguality and separability",
         (Lines("layer", "share", "measure", _BY_SUITE, "share of correlation", marked="selected"),),
-        spread=("measure", "share"), in_terminal=False,
+        in_terminal=False,
     ),
     View(
         "layers", "correlations", "How the language vectors correlate",
         (HeatMap("other_lang", "lang", "correlation", (*_BY_SUITE, "layer")),),
-        spread=("other_lang", "correlation"), in_terminal=False,
+        in_terminal=False,
     ),
     View(
         "scores", "steering", "Steering",
         (Lines("layer", "value", "setting", ("model", "task", "metric"), "score, 0 to 100"),),
-        spread=("metric", "value"), in_terminal=False,
+        in_terminal=False,
     ),
     View("scores", "scores", "Scores", spread=("metric", "value"), hidden=("low", "high")),
     View("generations", "generations", "Steered output"),
@@ -127,27 +111,26 @@ VIEWS = (
     ),
     View(
         "sae", "sae_stats", "SAEs on held-out text",
-        (Lines("layer", "explained_variance", "suite", label="explained variance"),),
+        (
+            Lines("layer", "explained_variance", "suite", label="explained variance"),
+            Lines("layer", "l0", "suite", label="L0"),
+        ),
     ),
     View(
         "sae", "training", "Training",
         (Lines("step", "explained_variance", "layer", _BY_SUITE, "explained variance"),),
-        spread=("layer", "explained_variance"), in_terminal=False,
+        in_terminal=False,
     ),
     View("acts", "tokens", "Tokens"),
     View("corpus", "corpus", "Text"),
 )  # fmt: skip
 
 
-def views_with_rows(artifacts: Sequence[Artifact]) -> Iterator[tuple[View, list[Row]]]:
+def views_with_rows(
+    artifacts: Sequence[Artifact], terminal: bool = False
+) -> Iterator[tuple[View, list[Row]]]:
     kinds = {artifact.kind for artifact in artifacts}
     for view in VIEWS:
-        if view.kind in kinds and (rows := view.rows(artifacts)):
+        wanted = view.kind in kinds and (view.in_terminal or not terminal)
+        if wanted and (rows := view.rows(artifacts)):
             yield view, rows
-
-
-def summaries(artifacts: Sequence[Artifact]) -> Iterator[tuple[str, pa.Table]]:
-    for view, rows in views_with_rows(artifacts):
-        if view.in_terminal:
-            subtitle, table = view.table(rows)
-            yield f"{view.title}{' · ' if subtitle else ''}{subtitle}", table

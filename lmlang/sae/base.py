@@ -79,7 +79,7 @@ class Sae(nn.Module):
         return 0.0
 
     def fit_gain(self, x: Tensor, target: Tensor) -> float:
-        """Scales all codes by the factor that reconstructs best. Which features fire is unchanged."""
+        """Scales all codes by the factor that reconstructs best. The same features fire."""
         guess, wanted = self.decode(self.codes(x)) - self.b_dec, target - self.b_dec
         weights = 1 / guess.square().sum(-1).clamp(min=1e-6 * float(wanted.square().sum(-1).mean()))
         weights = torch.minimum(weights, weights.median())  # so a few huge tokens do not decide it

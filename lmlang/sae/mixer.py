@@ -3,13 +3,17 @@
 The batch of a step depends on nothing but the step's number, so a resumed run sees the same ones.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+Item = TypeVar("Item")
 Layered = dict[int, Tensor]  # by layer, (tokens, d)
 
 
@@ -28,6 +32,15 @@ def quotas(weights: Sequence[float], total: int) -> list[int]:
     counts = exact.astype(int)
     counts[np.argsort(counts - exact, kind="stable")[: total - counts.sum()]] += 1
     return counts.tolist()
+
+
+def prefetched(items: Iterator[Item], ahead: int) -> Iterator[Item]:
+    """The same items, fetched by another thread up to `ahead` early."""
+    with ThreadPoolExecutor(1) as thread:
+        pending = deque(thread.submit(next, items, None) for _ in range(ahead))
+        while (item := pending.popleft().result()) is not None:
+            pending.append(thread.submit(next, items, None))
+            yield item
 
 
 def mixed_batches(

@@ -118,7 +118,7 @@ class Trainer:
         return self.options.init == "plain" and self.options.decoder_bias
 
     def _reconstruction_loss(self, error: Tensor) -> Tensor:
-        """Squared error. A rare, huge token would otherwise kill the many features that it fires."""
+        """Squared error, capped: a rare, huge token would kill the many features that it fires."""
         squared = error.square().sum(-1)
         if not self.options.error_cap:
             return squared.sum()

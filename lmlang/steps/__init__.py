@@ -2,7 +2,10 @@
 
 from lmlang.steps.base import Step
 from lmlang.steps.cache_acts import CacheActs
+from lmlang.steps.claims import Claims
+from lmlang.steps.compare import Compare
 from lmlang.steps.corpus import Corpus
+from lmlang.steps.features import Features
 from lmlang.steps.langvec import Langvec
 from lmlang.steps.lape import Lape
 from lmlang.steps.pull import Pull
@@ -24,6 +27,9 @@ STEPS: dict[str, type[Step]] = {
         SelectLayers,
         Steer,
         Score,
+        Features,
+        Compare,
+        Claims,
         Pull,
     )
 }

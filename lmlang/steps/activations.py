@@ -33,6 +33,8 @@ class Chunk:
     """The kept tokens of consecutive sequences."""
 
     rows: np.ndarray  # (n,): the corpus row of each token
+    sequences: list[np.ndarray]  # the tokens of each, kept or not
+    places: np.ndarray  # (n, 2): each token's sequence and position
     values: dict[int, Tensor]  # by layer, (n, width)
     usual: dict[int, Tensor]  # by layer, (n,): false on a token of outlying norm
 
@@ -43,7 +45,8 @@ class Chunk:
         if which.all():
             return self
         values = {layer: value[which] for layer, value in self.values.items()}
-        return Chunk(self.rows[which], values, {k: mask[which] for k, mask in self.usual.items()})
+        usual = {layer: mask[which] for layer, mask in self.usual.items()}
+        return Chunk(self.rows[which], self.sequences, self.places[which], values, usual)
 
     def at(self, layer: int) -> Tensor:
         """The layer's tokens of usual norm, in float32."""
@@ -84,7 +87,7 @@ class Activations:
         from lmlang.models.load import load_model
 
         facts = self.acts.facts
-        return load_model(ModelRef(facts["model"], facts["revision"]), facts["dtype"], self.device)
+        return load_model(ModelRef.of(facts), facts["dtype"], self.device)
 
     def prepare(self) -> None:
         """Loads the model, if one is needed, so that the memory then free is really free."""
@@ -197,7 +200,7 @@ class Activations:
         values, usual = capture_kept(self.model, tokens, kept, layers, site, self.batch_size)
         if self.acts.facts["keep_all"]:
             usual = {layer: torch.ones_like(mask) for layer, mask in usual.items()}
-        chunk = Chunk(np.concatenate([sequence.rows for sequence in needed]), values, usual)
+        chunk = _chunk(needed, values, usual)
         return chunk.only(np.concatenate([mask for mask in masks if mask.any()]))
 
     def _read(self, run: _Run, layers: Sequence[int]) -> Chunk:
@@ -210,7 +213,16 @@ class Activations:
             data = table[f"layer_{layer}"].chunk(0).buffers()[1]
             values[layer] = torch.frombuffer(data, dtype=dtype).view(len(table), -1).to(self.device)
             usual[layer] = torch.tensor(table[f"usual_{layer}"].to_numpy(), device=self.device)
-        return Chunk(run.rows, values, usual)
+        return _chunk(run.sequences, values, usual)
+
+
+def _chunk(
+    sequences: list[_Sequence], values: dict[int, Tensor], usual: dict[int, Tensor]
+) -> Chunk:
+    rows, positions = [s.rows for s in sequences], [s.kept.nonzero()[0] for s in sequences]
+    owners = np.arange(len(sequences)).repeat(list(map(len, rows)))
+    places = np.stack([owners, np.concatenate(positions)], axis=1)
+    return Chunk(np.concatenate(rows), [s.tokens for s in sequences], places, values, usual)
 
 
 def payload_path(folder: Path, lang: str, split: str) -> Path:

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from lmlang.errors import LmlangError, suggest
 from lmlang.store import Artifact, Draft
 
-Inputs = dict[str, Artifact]  # by kind
+Inputs = dict[str, Artifact]  # by kind, or by number where a step takes its inputs `together`
 Facts = dict[str, Any]
 
 
@@ -47,6 +47,9 @@ class Step(BaseModel):
     version: ClassVar[int] = 1  # raise it when the same parameters come to give another result
     takes: ClassVar[tuple[str, ...]] = ()
     each: ClassVar[tuple[str, ...]] = ()  # one result per input of the first of these kinds given
+    # In place of `each`: one result per pair of inputs, or one for all of them.
+    together: ClassVar[Literal["pairs", "all"] | None] = None
+    draws: ClassVar[bool] = False  # whether the command takes --out, for a report of its result
     positional: ClassVar[str | None] = None  # the parameter that arguments fill, if not the inputs
     repeatable: ClassVar[tuple[str, ...]] = ()  # parameters whose flag may be given many times
     example: ClassVar[str]

@@ -30,7 +30,8 @@ class Lape(OnDevice):
     peak_share: Annotated[Share, Field(gt=0)] = 0.5
     """andrylie: a feature belongs to the languages with this share of its highest probability."""
     min_count: Count = 5
-    """A unit is active in a language once it has fired on this many of its tokens."""
+    """The rules ignore a unit with fewer firings in every language. A unit is active where it
+    fires at the rate that gives this many in the language with the fewest tokens."""
     langs: Languages | None = None
     """By default, all of the activations'."""
     layers: Layers = None
@@ -54,13 +55,15 @@ class Lape(OnDevice):
         from lmlang.analysis.lape import andrylie_rule, lape, tang_rule
 
         fires, probability, coverage = self._count(draft)
-        active = fires >= self.min_count
+        eligible = (fires >= self.min_count).any(-1)
+        # One rate for all languages, or the one with the most tokens would seem the most active.
+        active = probability >= self.min_count / min(draft.measured["tokens"].values())
         if self.rule == "tang":
-            assigned = tang_rule(probability, active.any(-1), self.percentile, self.top_share)
+            assigned = tang_rule(probability, eligible, self.percentile, self.top_share)
             specific = assigned
         else:
             shares = (self.example_share, self.token_share, self.peak_share)
-            assigned = andrylie_rule(probability, coverage, active.any(-1), *shares)
+            assigned = andrylie_rule(probability, coverage, eligible, *shares)
             specific = assigned & (assigned.sum(-1, keepdims=True) == 1)
         _, units, langs = fires.shape
         with draft.writer("lape") as append:

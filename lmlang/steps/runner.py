@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 from lmlang.console import duration, note
 from lmlang.digests import digest_of
@@ -69,6 +70,12 @@ def _choose_inputs(step: Step, given: Sequence[Artifact]) -> list[Inputs]:
             wanted = " or ".join(step.takes) or "no artifacts"
             raise LmlangError(f"{step.command} takes {wanted}, not {artifact.id}")
         by_kind.setdefault(artifact.kind, {})[artifact.id] = artifact
+    if step.together:
+        distinct = sorted({a.id: a for a in given}.values(), key=lambda artifact: artifact.id)
+        groups = combinations(distinct, 2 if step.together == "pairs" else max(len(distinct), 1))
+        if chosen := [{str(at): a for at, a in enumerate(group)} for group in groups]:
+            return chosen
+        raise LmlangError(f"{step.command} needs more inputs of kind {' or '.join(step.takes)}")
     for kind in step.requires():
         if kind not in by_kind:
             ancestor = _nearest(step, kind, given)

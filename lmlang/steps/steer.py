@@ -146,7 +146,7 @@ class Steer(OnDevice):
         from lmlang.models.generate import Decoding, Request, generate
         from lmlang.models.load import load_model, load_shape, load_tokenizer
 
-        ref = ModelRef(draft.facts["model"], draft.facts["revision"])
+        ref = ModelRef.of(draft.facts)
         tokenizer, examples = load_tokenizer(ref), self._examples(draft)
         prompts = {
             (lang, example.row): format_prompt(self.task, lang, example.source)

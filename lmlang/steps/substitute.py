@@ -2,10 +2,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Self
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field
 
 from lmlang.console import note, progress
-from lmlang.errors import LmlangError
+from lmlang.digests import file_digest
+from lmlang.languages import require_languages
 from lmlang.models.locate import ModelRef
 from lmlang.steps.base import Facts, Inputs
 from lmlang.steps.checks import (
@@ -20,13 +23,9 @@ from lmlang.steps.checks import (
 from lmlang.steps.params import Count, Dtype, Languages, Layers, OnDevice, Seed, Split
 from lmlang.store import Artifact, Draft
 
-if TYPE_CHECKING:
-    from lmlang.models.model import LanguageModel
-    from lmlang.models.tokens import Window
-
 
 class Substitute(OnDevice):
-    """Swap an SAE's reconstruction into the model, and measure the loss on each language."""
+    """Swap an SAE's reconstruction into the model, and measure what changes in each language."""
 
     command = "substitute"
     makes = "substitution"
@@ -34,141 +33,114 @@ class Substitute(OnDevice):
     each = ("sae",)
     example = "lmlang substitute my-saes --tokens 2000"
 
+    measure: Literal["loss", "drift", "cloze"] = "loss"
+    """The next-token loss; how later layers' activations move; or the answers to cloze tests."""
     tokens: Count = 4096
-    """Sample whole rows until each language has this many tokens, or has no more."""
+    """loss, drift: sample whole rows until each language has this many tokens, or has no more."""
     langs: Languages | None = None
-    """By default, all of the corpus's."""
+    """By default, all of the corpus's, or of the cloze items'."""
     layers: Layers = None
     """By default, all of the SAE's."""
     split: Split = "test"
-    """The text that is measured on."""
+    """loss, drift: the text that is measured on."""
+    points: Annotated[int, Field(ge=0, le=5000)] = 200
+    """drift: the tokens in each t-SNE plot. 0 makes none."""
+    trace: Layers = None
+    """drift: the substituted layers whose later layers are plotted, not only the last. By default
+    those nearest to an eighth and a third of the depth."""
+    trace_every: Count = 1
+    """drift: plot only every so many of those later layers."""
+    items: Annotated[str, BeforeValidator(str)] | None = None
+    """cloze: a folder of LANG.csv or LANG/clean.csv. By default, 100 in English and Chinese."""
+    limit: Count | None = None
+    """cloze: sample this many items."""
     dtype: Dtype = "auto"
     """The model's precision."""
     seed: Seed = 0
     """Decides the sample."""
 
     def requires(self) -> tuple[str, ...]:
-        return ("corpus",)
+        return () if self.measure == "cloze" else ("corpus",)
 
     def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
         return [(self.model_copy(update={"dtype": self.resolved_dtype(self.dtype)}), inputs)]
 
+    def identity(self) -> dict[str, Any]:
+        if self.measure != "cloze":
+            return self.params()
+        from lmlang.corpora.cloze import item_files
+
+        content = {lang: file_digest(path) for lang, path in item_files(self.items).items()}
+        return self.params() | {"items": content}
+
     def describe(self, id_: str, inputs: Inputs) -> Facts:
-        sae, corpus = inputs["sae"], inputs["corpus"]
+        sae = inputs["sae"]
         require_intervenable(sae, self.command, "needs next-token predictions")
-        langs = pick_languages(self.langs, corpus)
-        require_split(self.split, langs, corpus)
-        chosen = {"langs": langs, "layers": pick_layers(self.layers, sae)}
-        return inherit(sae, SUITE_FACTS + SEQUENCE_FACTS) | chosen
+        layers = pick_layers(self.layers, sae)
+        facts = inherit(sae, SUITE_FACTS + SEQUENCE_FACTS) | {"layers": layers}
+        if self.measure == "cloze":
+            from lmlang.corpora.cloze import item_files, read_items
+
+            present = [lang for lang, path in item_files(self.items).items() if read_items(path)]
+            require_languages(self.langs or (), present, "the set of cloze items")
+            return facts | {"langs": list(self.langs or present)}
+        facts["langs"] = pick_languages(self.langs, inputs["corpus"])
+        require_split(self.split, facts["langs"], inputs["corpus"])
+        if self.measure == "drift":
+            depths = (facts["depth"] / 8, facts["depth"] / 3)
+            usual = sorted({min(layers, key=lambda layer: abs(layer - depth)) for depth in depths})
+            facts["traced"] = pick_layers(self.trace or usual, sae)
+        return facts
 
     @classmethod
     def run_all(cls, jobs: list[tuple[Self, Artifact]]) -> None:
         """SAEs of one model share its clean pass, its ablation, and the blocks below each layer."""
-        groups: dict[tuple[Any, ...], list[Artifact]] = defaultdict(list)
+        groups: dict[str, list[Artifact]] = defaultdict(list)
         for _, planned in jobs:
-            groups[tuple(inherit(planned, ("revision", *SEQUENCE_FACTS)).values())].append(planned)
+            alike = ("revision", "layers", *SEQUENCE_FACTS)
+            groups[str(inherit(planned, alike))].append(planned)
         for group in groups.values():
             with ExitStack() as stack:
                 jobs[0][0]._measure([stack.enter_context(Draft(planned)) for planned in group])
 
     def _measure(self, drafts: list[Draft]) -> None:
-        import torch
+        from importlib import import_module
 
         from lmlang.hardware import choose_device
-        from lmlang.models.load import load_model
+        from lmlang.models.load import load_model, load_tokenizer
         from lmlang.sae.files import layer_file, load_sae
         from lmlang.steps.walk import layer_groups
 
-        facts = drafts[0].facts
-        ref = ModelRef(facts["model"], facts["revision"])
-        texts = {lang: self._windows(drafts[0], ref, lang) for lang in facts["langs"]}
+        ref, layers = ModelRef.of(drafts[0].facts), drafts[0].facts["layers"]
+        module = import_module(f"lmlang.steps.measures.{self.measure}")
+        measure = getattr(module, self.measure.title())(self, drafts[0], load_tokenizer(ref))
         model = load_model(ref, self.dtype, choose_device(self.device))
-        layers = sorted({layer for draft in drafts for layer in draft.facts["layers"]})
-        suites = [draft.input("sae") for draft in drafts]
-        size = sum(suite.bytes // len(suite.facts["layers"]) for suite in suites)
-        groups = layer_groups(layers, size, model.device)
-        total = sum(len(window.tokens) for windows in texts.values() for window in windows)
-        note(f"substituting at {len(layers)} layers, on {total:,} tokens in {len(texts)} languages")
-        rows: dict[Draft, list[dict[str, Any]]] = defaultdict(list)
-        with progress("substituting", total * len(groups)) as advance:
-            for group in groups:
-                present = {k: [d for d in drafts if k in d.facts["layers"]] for k in group}
-                replacements: dict[int, list[Any]] = {layer: [torch.zeros_like] for layer in group}
-                for layer, some in present.items():
-                    files = (layer_file(draft.input("sae").path, layer) for draft in some)
-                    replacements[layer] += [load_sae(f, model.device).reconstruct for f in files]
-                for lang, windows in texts.items():
-                    sums = self._sums(model, windows, replacements, facts["keep_all"], advance)
-                    for layer, some in present.items():
-                        for at, draft in enumerate(some, 1):
-                            row = _summarise(sums[layer, at], [window.doc for window in windows])
-                            rows[draft].append({"layer": layer, "text_lang": lang, **row})
-        for draft in drafts:
-            draft.write("substitution", sorted(rows[draft], key=lambda row: row["layer"]))
-
-    def _windows(self, draft: Draft, ref: ModelRef, lang: str) -> list[Window]:
-        from lmlang.models.load import load_tokenizer
-        from lmlang.steps.sampling import sample_rows
-
-        tokenizer, corpus = load_tokenizer(ref), draft.input("corpus")
-        rows = sample_rows(corpus, tokenizer, lang, self.split, self.seed, self.tokens)
-        windows = tokenizer.windows(rows, **inherit(draft.artifact, SEQUENCE_FACTS))
-        usable = [window for window in windows if len(window.tokens) > 1]
-        if not any(any(window.kept[:-1]) for window in usable):
-            raise LmlangError(f"the rows in {lang} are too short to measure on; give longer ones")
-        return usable
-
-    def _sums(
-        self,
-        model: LanguageModel,
-        windows: list[Window],
-        replacements: dict[int, list[Any]],
-        keep_all: bool,
-        advance: Any,
-    ) -> dict[tuple[int, int], Any]:
-        """By layer and replacement, a row of sums per sequence, as `_summarise` reads them."""
-        import numpy as np
-
-        from lmlang.models.batches import batches, pad
-        from lmlang.models.substitution import substitution_losses
-
-        sums: dict[tuple[int, int], Any] = defaultdict(lambda: np.zeros((len(windows), 6)))
-        for batch in batches([window.tokens for window in windows], model.device, self.batch_size):
-            kept = pad([windows[index].kept for index in batch.members], bool, model.device)
-            losses = substitution_losses(model, batch, kept, replacements, keep_all)
-            for layer, replaced in losses.replaced.items():
-                for at in range(1, len(replaced)):
-                    columns = [losses.original, replaced[at], replaced[0], losses.kl[layer][at]]
-                    columns += [losses.tokens, losses.unchanged[layer]]
-                    sums[layer, at][batch.members] = np.stack(columns, axis=1)
-            advance(int(batch.real.sum()))
-        return sums
+        suites = {draft: draft.input("sae") for draft in drafts}
+        size = sum(suite.bytes // len(suite.facts["layers"]) for suite in suites.values())
+        total = sum(len(window.tokens) for windows in measure.texts.values() for window in windows)
+        note(f"measuring {self.measure} at {len(layers)} layers, on {total:,} tokens")
+        rows: dict[Draft, dict[str, list[Any]]] = {
+            d: {t: [] for t in measure.tables} for d in drafts
+        }
+        with progress("substituting", total * len(layers) * len(drafts)) as advance:
+            for group in layer_groups(layers, size, model.device):
+                swaps = {
+                    layer: [
+                        (draft, load_sae(layer_file(suite.path, layer), model.device))
+                        for draft, suite in suites.items()
+                    ]
+                    for layer in group
+                }
+                for lang in measure.texts:
+                    for draft, table, row in measure.run(model, lang, swaps, advance):
+                        rows[draft][table].append(row)
+                del swaps  # or two groups' SAEs would be held at once
+        for draft, tables in rows.items():
+            measure.conclude(tables)
+            for table, some in tables.items():
+                draft.write(table, sorted(some, key=_reading_order))
 
 
-def _summarise(sums: Any, docs: list[str]) -> dict[str, Any]:
-    import numpy as np
-
-    from lmlang.analysis.bootstrap import bootstrap_interval
-    from lmlang.analysis.reconstruction import ce_ratio
-
-    if not np.isfinite(sums).all():
-        raise LmlangError("a loss is not finite; use --dtype float32")
-    names, places = np.unique(docs, return_inverse=True)
-    by_doc = np.zeros((len(names), 3))
-    np.add.at(by_doc, places, sums[:, :3])
-    low, high = bootstrap_interval(by_doc, lambda total: ce_ratio(*total))
-    tokens, unchanged = sums[:, 4:].sum(0)
-    original, substituted, ablated, kl = sums[:, :4].sum(0) / tokens
-    return {
-        "ce_original": original,
-        "ce_substituted": substituted,
-        "ce_ablated": ablated,
-        "ce_ratio": ce_ratio(original, substituted, ablated),
-        "ce_ratio_low": low,
-        "ce_ratio_high": high,
-        "ce_change": substituted - original,
-        "kl": kl,
-        "tokens": int(tokens),
-        "unchanged": int(unchanged),
-        "docs": len(names),
-    }
+def _reading_order(row: dict[str, Any]) -> tuple[Any, ...]:
+    layer = -1 if row.get("layer") is None else row["layer"]
+    return layer, row["text_lang"], row.get("item", "")

@@ -17,9 +17,9 @@ from lmlang.console import note, progress
 from lmlang.errors import LmlangError
 from lmlang.sae.base import Sae, SaeConfig
 from lmlang.sae.files import layer_file, save_sae
-from lmlang.sae.mixer import Layered, Supply, mixed_batches, quotas
+from lmlang.sae.mixer import Layered, Supply, mixed_batches, prefetched, quotas
 from lmlang.sae.trainer import Schedule, Trainer
-from lmlang.steps.activations import Activations
+from lmlang.steps.activations import CHUNK_TOKENS, Activations
 from lmlang.steps.walk import layer_groups
 from lmlang.store import Draft
 from lmlang.store.files import replacing
@@ -60,6 +60,8 @@ class TrainingRun:
                 f"{lang} has {self.sizes[lang]:,} tokens, enough for {once:,} steps of "
                 f"{self.steps:,}; lower --steps, or use --exhausted repeat"
             )
+        # A GPU would idle while the next buffer came from disk. Lazy activations keep it busy.
+        self.prefetches = self.acts.device.type != "cpu" and not self.acts.computed
         self.checkpoint = draft.work / "checkpoint.pt"
 
     def run(self) -> None:
@@ -83,7 +85,7 @@ class TrainingRun:
         )
         # Weights, gradients and Adam's two moments, and the layer's share of the buffer.
         held = min(options.buffer_tokens, sum(self.sizes.values()))
-        bytes_each = 4 * 8 * width * config.d + held * token.nbytes
+        bytes_each = 4 * 8 * width * config.d + held * token.nbytes * (1 + self.prefetches)
         if self.checkpoint.exists():
             resumed = torch.load(self.checkpoint, "cpu", weights_only=True)
             if todo := [layer for layer in resumed if not self._result(layer).exists()]:
@@ -160,7 +162,13 @@ class TrainingRun:
     def _batches(self, layers: Sequence[int], first: int) -> Iterator[Layered]:
         def supply(lang: str) -> Supply:
             def read(skip: int) -> Iterator[Layered]:
-                return self.acts.full_length(lang, "train", layers, skip, self.sizes[lang])
+                pieces = self.acts.full_length(lang, "train", layers, skip, self.sizes[lang])
+                share = self.options.buffer_tokens * self.shares[lang] / self.batch
+                return (
+                    prefetched(pieces, math.ceil(share / CHUNK_TOKENS))
+                    if self.prefetches
+                    else pieces
+                )
 
             return Supply(self.sizes[lang], self.mix[lang], read)
 

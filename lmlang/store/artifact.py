@@ -27,7 +27,7 @@ class Artifact:
     step: str
     step_version: int
     params: dict[str, Any]
-    inputs: dict[str, str]  # kind to id
+    inputs: dict[str, str]  # by role, which is usually the input's kind
     facts: dict[str, Any]  # known before the work: model, languages, layers
     measured: dict[str, Any] = field(default_factory=dict)  # known after it: counts, sizes
     files: dict[str, dict[str, Any]] = field(default_factory=dict)

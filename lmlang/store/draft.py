@@ -66,7 +66,7 @@ class Draft:
 
         schema = TABLES[table]
         known = {**self.facts, "artifact": self.artifact.id}
-        labels = {name: known.get(name) for name in LABELS if name in schema.names}
+        labels = {name: known[name] for name in LABELS if name in schema.names and name in known}
         own = pa.schema(field for field in schema if field.name not in labels)
 
         def append(rows: Rows) -> None:

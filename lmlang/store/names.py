@@ -11,6 +11,7 @@ from lmlang.store.files import write_json
 
 KINDS = (
     "corpus", "acts", "sae", "substitution", "lape", "langvec", "layers", "generations", "scores",
+    "features", "comparison", "claims",
 )  # fmt: skip
 ID_DIGITS = 16
 # Six digits set an id apart from a name such as `sae-1` or `acts-de`.

@@ -38,7 +38,46 @@ TABLES = {
     "substitution": _table(
         *_SUITE, layer=INT, text_lang=TEXT, ce_original=REAL, ce_substituted=REAL,
         ce_ablated=REAL, ce_ratio=REAL, ce_ratio_low=REAL, ce_ratio_high=REAL, ce_change=REAL,
-        kl=REAL, tokens=INT, unchanged=INT, docs=INT,
+        ce_change_low=REAL, ce_change_high=REAL, kl=REAL, kl_low=REAL, kl_high=REAL,
+        tokens=INT, unchanged=INT, docs=INT,
+    ),
+    "stages": _table(
+        *_SUITE, text_lang=TEXT, shape=TEXT, depth=REAL, bottom=INT, falls_at=REAL, rises_at=REAL,
+    ),
+    "drift": _table(
+        *_SUITE, layer=INT, at_layer=INT, text_lang=TEXT, distance=REAL, probe_accuracy=REAL,
+        probe_low=REAL, probe_high=REAL, tokens=INT,
+    ),
+    "drift_points": _table(
+        *_SUITE, layer=INT, at_layer=INT, text_lang=TEXT, condition=TEXT, x=REAL, y=REAL,
+    ),
+    "cloze": _table(
+        *_SUITE, condition=TEXT, layer=INT, text_lang=TEXT, other_lang=TEXT, item=TEXT, query=TEXT,
+        answer=TEXT, translation=TEXT, token=TEXT, outcome=TEXT, p_answer=REAL, p_translation=REAL,
+    ),
+    "features": _table(
+        *_SUITE, topic=TEXT, layer=INT, feature=INT, rank=INT, specificity=REAL, recall=REAL,
+        precision=REAL, top_tokens=pa.list_(TEXT),
+    ),
+    "feature_spans": _table(
+        *_SUITE, topic=TEXT, layer=INT, feature=INT, sentence=INT, position=INT, text=TEXT,
+        marked=FLAG, activation=REAL,
+    ),
+    "feature_rates": _table(*_SUITE, layer=INT, feature=INT, lang=TEXT, rate=REAL, tokens=INT),
+    "feature_examples": _table(
+        *_SUITE, layer=INT, feature=INT, lang=TEXT, activation=REAL, before=TEXT, token=TEXT,
+        after=TEXT,
+    ),
+    "decoder_matches": _table(
+        "model", layer=INT, from_suite=TEXT, to_suite=TEXT, feature=INT, match=INT,
+        correlation=REAL,
+    ),
+    "word_pairs": _table(
+        "model", layer=INT, from_suite=TEXT, to_suite=TEXT, word=TEXT, translation=TEXT,
+        feature=INT, match=INT, correlation=REAL, unrelated=REAL,
+    ),
+    "claims": _table(
+        model=TEXT, number=INT, claim=TEXT, source=TEXT, verdict=TEXT, evidence=TEXT, rule=TEXT,
     ),
     "lape": _table(
         *_SUITE, rule=TEXT, layer=INT, feature=INT, lang=TEXT, fires=INT, probability=REAL,

@@ -1,0 +1,71 @@
+"""Whether a curve over layers has a U shape, and where its three stages begin."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+Shape = Literal["U", "no U", "unclear"]
+FEWEST_LAYERS = 4
+
+
+@dataclass(frozen=True)
+class Curve:
+    layers: np.ndarray
+    value: np.ndarray
+    low: np.ndarray  # the 95% interval; NaN where there is none
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Iterable[Mapping[str, Any]], value: str, low: str, high: str) -> "Curve":
+        ordered = sorted(rows, key=lambda row: row["layer"])
+        columns = (np.array([row[name] for row in ordered], float) for name in (value, low, high))
+        return cls(np.array([row["layer"] for row in ordered]), *columns)
+
+    def upside_down(self) -> "Curve":
+        return Curve(self.layers, -self.value, -self.high, -self.low)
+
+
+@dataclass(frozen=True)
+class Dip:
+    shape: Shape
+    depth: float | None = None
+    bottom: int | None = None
+    falls_at: float | None = None  # half way down: the middle stage begins
+    rises_at: float | None = None  # half way up: the last stage begins
+
+
+def _depths(sides: np.ndarray, middle: np.ndarray) -> np.ndarray:
+    """For each inner layer, how far it lies below the lower of the highest points on its sides."""
+    before, after = np.maximum.accumulate(sides)[:-2], np.maximum.accumulate(sides[::-1])[::-1][2:]
+    return np.minimum(before, after) - middle[1:-1]
+
+
+def find_dip(curve: Curve, margin: float) -> Dip:
+    """U: it dips by `margin` even at the intervals' worst. No U: it does not even at their best."""
+    if len(curve.layers) < FEWEST_LAYERS or not np.isfinite(curve.value).all():
+        return Dip("unclear")
+    depths = _depths(curve.value, curve.value)
+    at, depth = int(depths.argmax()) + 1, max(float(depths.max()), 0.0)
+    if _depths(curve.high, curve.low).max() < margin:
+        return Dip("no U", depth)
+    if not _depths(curve.low, curve.high).max() >= margin:
+        return Dip("unclear", depth)
+    left, right = (_half_way(curve.layers[at::way], curve.value[at::way]) for way in (-1, 1))
+    return Dip("U", depth, int(curve.layers[at]), left, right)
+
+
+def _half_way(layers: np.ndarray, values: np.ndarray) -> float:
+    """Where a curve that starts at the bottom first gets half way to its highest point."""
+    level = (values[0] + values.max()) / 2
+    at = int((values >= level).argmax())
+    return float(np.interp(level, values[at - 1 : at + 1], layers[at - 1 : at + 1]))
+
+
+def wilson_interval(hits: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The 95% interval of a share, which keeps its width at 0 and at 1."""
+    z = 1.96
+    centre = (hits + z**2 / 2) / (trials + z**2)
+    reach = z * np.sqrt(hits * (trials - hits) / trials + z**2 / 4) / (trials + z**2)
+    return centre - reach, centre + reach

@@ -1,0 +1,57 @@
+"""Cloze items, in the layout of Wendler et al. (2024): a CSV file per language."""
+
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+from lmlang.corpora.formats import records
+from lmlang.corpora.source import Reading
+from lmlang.errors import LmlangError
+from lmlang.languages import flores_code
+
+_COLUMNS = ("word_original", "word_translation", "blank_prompt_translation_masked")
+
+
+@dataclass(frozen=True)
+class Item:
+    answer: str
+    solved: str  # the question with its answer
+
+    @property
+    def query(self) -> str:
+        return self.solved[: self.solved.rindex(self.answer)]
+
+
+def item_files(folder: str | None) -> dict[str, Path]:
+    """By language: FOLDER/LANG.csv or FOLDER/LANG/clean.csv. Without a folder, the bundled ones."""
+    root = (
+        Path(folder).expanduser() if folder else Path(str(resources.files("lmlang.corpora.items")))
+    )
+    named = [(path.stem, path) for path in root.glob("*.csv")]
+    named += [(path.parent.name, path) for path in root.glob("*/clean.csv")]
+    files = {flores_code(name): path for name, path in sorted(named)}
+    if len(files) < max(2, len(named)):
+        raise LmlangError(
+            f"{root} must hold one LANG.csv or LANG/clean.csv for each of two languages or more"
+        )
+    return files
+
+
+def read_items(path: Path) -> dict[str, Item]:
+    """By `word_original`, which pairs an item with its translations."""
+    items: dict[str, Item] = {}
+    with path.open("rb") as file:
+        for line, record in records(file, str(path), "csv", Reading(text_column=_COLUMNS[2])):
+            cells = {name.strip().lower(): (value or "").strip() for name, value in record.items()}
+            if not any(cells.values()):
+                continue
+            if missing := [name for name in _COLUMNS if not cells.get(name)]:
+                raise LmlangError(f"{path}, line {line}: no {missing[0]}; fill it in")
+            key, answer, solved = (cells[name] for name in _COLUMNS)
+            if solved.rfind(answer) < 1:
+                raise LmlangError(f"{path}, line {line}: the prompt must end with '{answer}'")
+            if items.setdefault(key, Item(answer, solved)) != Item(answer, solved):
+                raise LmlangError(f"{path}, line {line}: a second item for '{key}'; keep one")
+    if len(items) < 3:
+        raise LmlangError(f"{path} needs three items or more, since two are shown as examples")
+    return items

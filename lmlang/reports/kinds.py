@@ -1,0 +1,98 @@
+"""A view: a bundled query, and how its rows are drawn and tabled."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from lmlang.store import Artifact
+from lmlang.store.sql import bundled_query, query
+
+Row = dict[str, Any]
+_LABELS = ("model", "suite", "task", "rule", "condition", "strength", "prompt_lang")
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A line per `series`, in a panel per value of `panels`, with a band from Y_low to Y_high."""
+
+    x: str
+    y: str
+    series: str
+    panels: tuple[str, ...] = ("model",)
+    label: str = ""
+    marked: str | None = None  # a column that is true at the x values to point out
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    x: str
+    y: str
+    value: str
+    panels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """A figure per value of `figures`, with a panel per `panel`, of x and y by `condition`."""
+
+    figures: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class View:
+    kind: str
+    query: str  # its name in store/queries; the comment at its top is the caption
+    title: str
+    figures: tuple[Lines | HeatMap | Scatter, ...] = ()
+    spread: tuple[str, str] | None = None  # a table column per value of one, holding the other
+    hidden: tuple[str, ...] = ()  # left out of the spread table, and of the terminal's
+    in_terminal: bool = True
+    cards: bool = False  # the rows are features, shown with their text
+
+    @property
+    def sql(self) -> str:
+        return bundled_query(self.query)
+
+    @property
+    def caption(self) -> str:
+        return self.sql.partition("\n")[0].removeprefix("-- ")
+
+    def rows(self, artifacts: Sequence[Artifact]) -> list[Row]:
+        return query(artifacts[0].store, self.sql, only=artifacts).to_pylist()
+
+    def table(self, rows: list[Row], whole: bool = False) -> tuple[str, pa.Table]:
+        """The rows as a person reads them. A label that never varies moves into the subtitle."""
+        spread = None if whole and self.figures else self.spread
+        hidden = self.hidden if spread or not whole else ()
+        keys = [key for key in rows[0] if key not in hidden]
+        identifying = [key for key in keys if key not in ("artifact", spread and spread[1])]
+        if len(grouped(rows, identifying)) == len(rows):
+            keys = [key for key in keys if key != "artifact"]
+        labels = [key for key in keys if key in _LABELS and key not in (spread or ())]
+        fixed = {key: rows[0][key] for key in labels if len(grouped(rows, [key])) == 1}
+        rows = [{key: row[key] for key in keys if key not in fixed} for row in rows]
+        subtitle = ", ".join(f"{key} {value}" for key, value in fixed.items() if value is not None)
+        return subtitle, pa.Table.from_pylist(_spread(rows, *spread) if spread else rows)
+
+
+def grouped(rows: list[Row], keys: Sequence[str]) -> dict[tuple[Any, ...], list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(row.get(key) for key in keys)].append(row)
+    return groups
+
+
+def _spread(rows: list[Row], column: str, value: str) -> list[Row]:
+    headings = dict.fromkeys(str(row[column]) for row in rows)
+    labels = [key for key in rows[0] if key not in (column, value)]
+    return [
+        dict(zip(labels, line, strict=True)) | headings | {str(r[column]): r[value] for r in some}
+        for line, some in grouped(rows, labels).items()
+    ]
+
+
+def peak_activation(card: Row) -> float:
+    return max(span["activation"] or 0 for spans in card["sentences"] for span in spans)

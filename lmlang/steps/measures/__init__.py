@@ -1,0 +1,1 @@
+"""What `substitute` can measure, one a file."""

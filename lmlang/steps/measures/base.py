@@ -1,0 +1,59 @@
+"""What the measures share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+
+from lmlang.errors import LmlangError
+from lmlang.models.batches import Batch, batches, pad
+from lmlang.models.model import LanguageModel
+from lmlang.models.tokens import Tokenizer, Window
+from lmlang.sae.base import Sae
+from lmlang.steps.checks import SEQUENCE_FACTS, inherit
+from lmlang.steps.sampling import sample_rows
+from lmlang.store import Draft
+
+if TYPE_CHECKING:
+    from lmlang.steps.substitute import Substitute
+
+Swaps = dict[int, list[tuple[Draft, Sae]]]  # by layer
+Row = dict[str, Any]
+Results = Iterator[tuple[Draft, str, Row]]  # whose row it is, and of which table
+
+
+class Measure:
+    """Made before the model is loaded, so that a fault in the text costs nothing."""
+
+    tables: tuple[str, ...]
+
+    def __init__(self, options: Substitute, draft: Draft, tokenizer: Tokenizer) -> None:
+        self.options, self.facts, self.tokenizer = options, draft.facts, tokenizer
+        self.texts = {lang: self.read(draft, lang) for lang in self.facts["langs"]}
+
+    def read(self, draft: Draft, lang: str) -> list[Window]:
+        options = self.options
+        rows = sample_rows(
+            draft.input("corpus"), self.tokenizer, lang, options.split, options.seed, options.tokens
+        )
+        windows = self.tokenizer.windows(rows, **inherit(draft.artifact, SEQUENCE_FACTS))
+        usable = [window for window in windows if len(window.tokens) > 1]
+        if not any(any(window.kept[:-1]) for window in usable):
+            raise LmlangError(f"the rows in {lang} are too short to measure on; give longer ones")
+        return usable
+
+    def run(
+        self, model: LanguageModel, lang: str, swaps: Swaps, advance: Callable[[int], None]
+    ) -> Results:
+        """Advances by the language's tokens for each SAE."""
+        raise NotImplementedError
+
+    def conclude(self, tables: dict[str, list[Row]]) -> None:
+        """Adds what follows from all of one suite's rows."""
+
+    def batches(self, model: LanguageModel, lang: str) -> Iterator[tuple[Batch, Tensor]]:
+        windows = self.texts[lang]
+        for batch in batches([w.tokens for w in windows], model.device, self.options.batch_size):
+            yield batch, pad([windows[index].kept for index in batch.members], bool, model.device)

@@ -1,0 +1,213 @@
+title: Intrinsic multilingualism
+description: >
+  The experiments of "A Mechanistic View of Intrinsic Multilingualism in Large Language Models"
+  (Chen et al.). A suite of sparse autoencoders is trained on each language and on a mix, and each
+  is swapped into the model, one layer at a time, on text in every language.
+
+vars:
+  model: HuggingFaceTB/SmolLM2-135M-Instruct  # or a list
+  # Which claims a model can test depends on what it was trained on.
+  bilingual: [Qwen/Qwen1.5-1.8B, Qwen/Qwen2.5-0.5B]
+  dominated: [HuggingFaceTB/SmolLM2-135M-Instruct, HuggingFaceTB/SmolLM2-360M, microsoft/phi-2]
+  first: eng
+  second: zho
+  third: arb
+  corpus: sample
+  documents: null
+  holdout: 0.25
+  layers: 1,6,12,17,23,28
+  tokens: 4000
+  test_share: 0.25
+  context: 256
+  pack: false
+  lazy: false
+  keep_all: false
+  arch: jumprelu
+  normalize: dataset
+  decoder_bias: true
+  revive: bias
+  dead_after: null
+  error_cap: 3
+  expansion: 4
+  l0: 48
+  steps: 120
+  batch_tokens: 256
+  lr: null
+  eval_tokens: 500
+  lape_tokens: 1200
+  drift_tokens: 600
+  points: 100
+  trace_every: 4
+  cloze_items: 20
+
+scales:
+  demo:
+    caveat: >
+      This is a demo. Its SAEs are tiny and saw some 4,000 tokens of model-written text per
+      language, so its verdicts describe this run, not the paper. Its model was trained mostly on
+      English, the paper's transferred case, so it cannot test the claims about bilingual models.
+  small:
+    caveat: >
+      These models are smaller than the paper's, and each SAE saw 8 million tokens of Wikipedia,
+      against the paper's billion. This scale is meant for one GPU.
+    model: [Qwen/Qwen2.5-0.5B, HuggingFaceTB/SmolLM2-360M]
+    corpus: wikipedia
+    documents: 40k
+    holdout: 0.05
+    layers: all
+    tokens: 8M
+    test_share: 0.02
+    pack: true
+    lazy: true
+    expansion: 8
+    l0: 64
+    steps: 2000
+    batch_tokens: 4096
+    eval_tokens: 16k
+    lape_tokens: 131072
+    drift_tokens: 4096
+    points: 200
+    trace_every: 1
+    cloze_items: null
+  paper:
+    caveat: >
+      The paper's models, corpora and training settings, except that L0 is steered to 96 in place
+      of its L1 coefficient, whose scale the paper does not fix.
+    model: [Qwen/Qwen1.5-1.8B, microsoft/phi-2]
+    corpus: [pile, chinesewebtext, arabic-words]
+    documents: 2M
+    holdout: 0.005
+    layers: all
+    tokens: 1B
+    test_share: 0.001
+    pack: true
+    lazy: true
+    keep_all: true
+    arch: relu
+    normalize: token
+    decoder_bias: false
+    revive: ghost
+    dead_after: 5000
+    error_cap: 0
+    expansion: 16
+    l0: 96
+    steps: 488281
+    batch_tokens: 2048
+    lr: 2.5e-5
+    eval_tokens: 131072
+    lape_tokens: 131072
+    drift_tokens: 8192
+    points: 500
+    trace_every: 1
+    cloze_items: null
+
+steps:
+  text:
+    run: corpus
+    sources: ${corpus}
+    langs: ["${first}", "${second}", "${third}"]
+    limit: ${documents}
+    holdout: ${holdout}
+
+  acts:
+    run: cache-acts
+    inputs: text
+    matrix: &models {model: "${model}"}
+    <<: &sequences
+      model: ${model}
+      layers: ${layers}
+      context: ${context}
+      pack: ${pack}
+      keep-all: ${keep_all}
+    tokens: ${tokens}
+    test-share: ${test_share}
+    lazy: ${lazy}
+
+  first:
+    <<: &train
+      run: train
+      inputs: acts
+      matrix: *models
+      arch: ${arch}
+      normalize: ${normalize}
+      decoder-bias: ${decoder_bias}
+      revive: ${revive}
+      dead-after: ${dead_after}
+      error-cap: ${error_cap}
+      expansion: ${expansion}
+      l0: ${l0}
+      steps: ${steps}
+      batch-tokens: ${batch_tokens}
+      lr: ${lr}
+    on: ${first}
+  second: {<<: *train, on: "${second}"}
+  third: {<<: *train, on: "${third}"}
+  mix: {<<: *train, on: "${first}+${second}"}
+  # The control that the paper lacks: how much does a change of seed alone cost?
+  first-again: {<<: *train, on: "${first}", seed: 1}
+  second-again: {<<: *train, on: "${second}", seed: 1}
+
+  substitution:
+    run: substitute
+    inputs: [first, second, third, mix, first-again, second-again]
+    matrix: *models
+    tokens: ${eval_tokens}
+
+  drift:
+    run: substitute
+    inputs: second
+    matrix: *models
+    measure: drift
+    langs: ${first}
+    tokens: ${drift_tokens}
+    points: ${points}
+    trace-every: ${trace_every}
+
+  cloze:
+    run: substitute
+    inputs: [first, second]
+    matrix: *models
+    measure: cloze
+    limit: ${cloze_items}
+
+  residuals:
+    <<: [&lape-acts {run: cache-acts, inputs: text, matrix: *models, test-share: 1}, *sequences]
+    langs: ["${first}", "${second}"]
+    tokens: ${lape_tokens}
+    lazy: true
+  neurons:
+    <<: [*lape-acts, *sequences]
+    langs: ["${first}", "${second}"]
+    tokens: ${lape_tokens}
+    lazy: true
+    site: mlp
+  lape:
+    run: lape
+    inputs: [residuals, mix]
+    matrix: &rules {model: "${model}", rule: [tang, andrylie]}
+    rule: ${rule}
+  neuron-lape:
+    run: lape
+    inputs: neurons
+    matrix: *rules
+    rule: ${rule}
+
+  features:
+    run: features
+    inputs: [first, second]
+    matrix: *models
+    probes: all
+
+  across-languages: {run: compare, inputs: [first, second], matrix: *models}
+  across-seeds: {run: compare, inputs: [first, first-again], matrix: *models}
+
+  claims:
+    run: claims
+    inputs: [substitution, drift, cloze, lape, features, across-languages]
+    first: ${first}
+    second: ${second}
+    third: ${third}
+    bilingual: ${bilingual}
+    dominated: ${dominated}
+
+show: [substitution, claims]

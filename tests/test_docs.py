@@ -1,0 +1,42 @@
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from lmlang.cli.reference import reference
+from lmlang.store.tables import CATALOGUE, TABLES
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "store/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_command_reference_is_current():
+    assert (ROOT / "docs/commands.md").read_text() == reference(), "run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_table_is_documented():
+    text = (ROOT / "store/README.md").read_text()
+    assert [name for name in TABLES | CATALOGUE if f"| `{name}` |" not in text] == []
+
+
+def test_the_python_example_runs(standin):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    code = code.replace("HuggingFaceTB/SmolLM2-135M-Instruct", standin("llama"))
+    names = {}
+    exec(code.replace("4, 14", "1, 3").replace("steps=200", "steps=5"), names)
+    assert len(names["ratios"]) == 2 * 2 * 2
+
+
+def test_every_package_is_shipped():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {
+        ".".join(path.parent.relative_to(ROOT).parts) for path in ROOT.glob("lmlang/**/__init__.py")
+    }
+    assert set(listed) == found | {"lmlang.recipes", "lmlang.queries"}
