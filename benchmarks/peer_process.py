@@ -63,6 +63,8 @@ def cache(job: dict[str, Any], folder: Path) -> Any:
             training_tokens=job["tokens"].numel(),
             new_cached_activations_path=str(folder / f"cache-{layer}"),
             shuffle=False,
+            # It always fills a whole buffer, so the buffer is sized to the job.
+            buffer_size_gb=(job["tokens"].numel() + 1) * job["d"] * 4 / 1e9,
         )
         cached = CacheActivationsRunner(config, dataset).run()
         first[layer] = torch.tensor(cached[0][config.hook_name])

@@ -122,6 +122,8 @@ def test_a_word_can_start_with_part_of_a_character(vocabulary):
     spelt = {vocabulary.bytes[token] for token in vocabulary.starting("龘")}
     assert "龘".encode()[:1] in spelt
     assert b" " not in spelt
+    assert not any(map(vocabulary.is_whole, vocabulary.starting("龘")))
+    assert all(map(vocabulary.is_whole, vocabulary.starting("water")))
 
 
 @pytest.mark.parametrize(

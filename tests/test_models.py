@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from standins import CAUSAL, DEPTH, ENCODERS, VOCABULARY, blocks_of, reference_model, run_with_hook
+from transformers import LlamaConfig, LlamaForCausalLM
 
 from lmlang.errors import LmlangError
 from lmlang.models.batches import batches, usual_tokens
@@ -11,6 +12,7 @@ from lmlang.models.capture import capture_kept
 from lmlang.models.generate import Decoding, Request, generate
 from lmlang.models.load import load_model, load_tokenizer
 from lmlang.models.locate import locate_model
+from lmlang.models.model import LanguageModel
 from lmlang.models.substitution import substitution_losses
 from lmlang.models.tokens import Row
 
@@ -194,3 +196,21 @@ def test_the_device_and_its_dtype_are_chosen(monkeypatch, cuda, bfloat16, mps, e
     monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda *_: bfloat16)
     device = choose_device()
     assert (device.type, choose_dtype("auto", device)) == expected
+
+
+def test_logits_of_a_large_vocabulary_exist_for_few_tokens_at_a_time():
+    config = LlamaConfig(
+        vocab_size=152_000,
+        hidden_size=8,
+        intermediate_size=8,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+    )
+    model, sizes = LanguageModel(LlamaForCausalLM(config).eval()), []
+    model.module.lm_head.register_forward_hook(lambda *args: sizes.append(args[2].nbytes))
+    (batch,) = batches([np.arange(100)] * 6, CPU)
+    losses = substitution_losses(model, batch, batch.real, {0: [torch.zeros_like]})
+    assert float(losses.replaced[0][0].sum() / losses.tokens.sum()) == pytest.approx(
+        np.log(152_000)
+    )
+    assert max(sizes) < 50e6 < 600 * 152_000 * 4

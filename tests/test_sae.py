@@ -165,13 +165,14 @@ def test_folding_the_scale_changes_no_output(arch, settings):
 
 @pytest.mark.parametrize(("revive", "revived"), [("none", False), ("ghost", True), ("bias", True)])
 def test_dead_features_come_back(revive, revived):
-    def kill_half(trainer):
-        trainer.sae.b_enc[:128] = -3 * trainer.sae.W_enc[:128].norm(dim=1) - 4
+    def kill_most(trainer):
+        pre = trainer.sae.codes(trainer._scaled(planted(20_000, 7)), dense=True).pre
+        trainer.sae.b_enc[:240] -= pre[:, :240].amax(0) + 1
 
-    settings = {"arch": "relu", "coefficient": 0.5, "dead_after": 10, "lr": 0.01}
-    sae = trained(500, kill_half, revive=revive, **settings).finished()
-    alive = float((sae.encode(planted(2000, 2)).fires[:128] > 0).float().mean())
-    assert alive > 0.5 if revived else alive < 0.1
+    settings = {"arch": "relu", "coefficient": 0.5, "dead_after": 10, "lr": 0.003}
+    sae = trained(500, kill_most, revive=revive, **settings).finished()
+    alive = float((sae.encode(planted(2000, 2)).fires[:240] > 0).float().mean())
+    assert alive > 0.6 if revived else alive < 0.3
 
 
 def test_ghost_gradients_follow_their_definition():

@@ -24,18 +24,22 @@ def pad(rows: Sequence[Sequence[int] | np.ndarray], dtype: type, device: torch.d
     return torch.from_numpy(padded).to(device)
 
 
+def batch_tokens(device: torch.device) -> int:
+    return 1024 if device.type == "cpu" else 16384
+
+
 def batches(
     sequences: Sequence[Sequence[int] | np.ndarray], device: torch.device, size: int | None = None
 ) -> Iterator[Batch]:
     """Batches of like lengths. On a CPU they stay small, to fit the cache and waste little."""
-    budget, least = (1024, 256) if device.type == "cpu" else (16384, 4096)
+    budget = batch_tokens(device)
     order = sorted(range(len(sequences)), key=lambda index: -len(sequences[index]))
     while order:
         longest = len(sequences[order[0]])
         members = order[: size or max(1, budget // longest)]
         if size is None:
             alike = sum(len(sequences[index]) >= 0.9 * longest for index in members)
-            members = members[: max(alike, least // longest)]
+            members = members[: max(alike, budget // 4 // longest)]
         del order[: len(members)]
         chosen = [sequences[index] for index in members]
         real = pad([np.ones(len(sequence)) for sequence in chosen], bool, device)

@@ -56,20 +56,26 @@ class Vocabulary:
         prefixes = [spelt[:length] for length in range(1, len(spelt) + 1)]
         return {t for p in prefixes for form in (p, b" " + p) for t in self._spelling.get(form, ())}
 
+    def is_whole(self, token: int) -> bool:
+        """Whether the token holds a whole character, and not only the first bytes of one."""
+        return bool(self.bytes[token].decode(errors="ignore").strip())
+
     def around(self, tokens: Sequence[int], position: int, reach: int) -> tuple[str, str, str]:
-        """The text before a token, the whole characters that it is part of, and the text after."""
-        first = max(0, position - reach)
-        parts = [self.bytes[token] for token in tokens[first : position + reach + 1]]
-        spelt, start = b"".join(parts), sum(map(len, parts[: position - first]))
-        end = start + len(parts[position - first])
-        while 0 < start < len(spelt) and spelt[start] & 0xC0 == 0x80:  # a continuation byte
-            start -= 1
-        while end < len(spelt) and spelt[end] & 0xC0 == 0x80:
-            end += 1
-        before, hit, after = (
-            part.decode(errors="ignore") for part in (spelt[:start], spelt[start:end], spelt[end:])
-        )
-        return before, hit, after
+        """The whole characters that a token is part of, and `reach` more on each side."""
+        first = max(0, position - 4 * reach)
+        parts = [self.bytes[token] for token in tokens[first : position + 4 * reach]]
+        start = sum(map(len, parts[: position - first]))
+        end, at = start + len(parts[position - first]), 0
+        before: list[str] = []
+        hit: list[str] = []
+        after: list[str] = []
+        # A window may begin or end inside a character; such bytes count, but are not shown.
+        for cluster in regex.findall(r"\X", b"".join(parts).decode(errors="surrogateescape")):
+            spelt = cluster.encode(errors="surrogateescape")
+            side = before if at + len(spelt) <= start else after if at >= end else hit
+            side.append(spelt.decode(errors="ignore"))
+            at += len(spelt)
+        return "".join(before[-reach:]), "".join(hit), "".join(after[:reach])
 
     def segments(self, text: str) -> tuple[list[int], list[Segment]]:
         """The sequence for `text`, and the shortest stretches of it that split no character."""

@@ -58,17 +58,18 @@ VIEWS = (
         hidden=("p_answer", "p_translation"),
     ),
     View(
-        "substitution", "cloze_example", "Cloze: one item's next token",
+        "substitution", "cloze_example", "One cloze item",
         spread=("suite_and_answer", "token"), hidden=("layer",),
     ),
     View(
         "lape", "lape", "LAPE: language-specific units",
-        (
-            Lines("layer", "specific", "lang", (*_BY_SUITE, "rule"), "specific units"),
-            Lines("layer", "active", "lang", (*_BY_SUITE, "rule"), "active units"),
-            Lines("layer", "shared", "suite", ("model", "rule"), "units active in every language"),
-        ),
-        spread=("lang", "specific"), hidden=("active", "shared"),
+        (Lines("layer", "specific", "lang", (*_BY_SUITE, "rule"), "specific units"),),
+        spread=("lang", "specific"),
+    ),
+    View(
+        "lape", "lape_firing", "Firing and shared units",
+        (Lines("layer", "active", "lang", _BY_SUITE, "units that fire"),),
+        spread=("lang", "active"),
     ),
     View("features", "feature_cards", "Features", cards=True),
     View(

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from lmlang.steps.features import Features
 
 Row = dict[str, Any]
-_EXAMPLES, _OUTPUT_TOKENS, _CONTEXT_TOKENS = 5, 6, 14
+_EXAMPLES, _OUTPUT_TOKENS, _CONTEXT_CHARACTERS = 2, 6, 24  # examples are per language
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ class FeatureSearch:
                         for feature, column in zip(chosen[layer], codes.T, strict=True):
                             fires[layer, feature] += int((column > 0).sum())
                             rows = self._examples(column, places, chunk.sequences)
-                            examples[layer, feature] += [{"lang": lang, **row} for row in rows]
+                            examples[layer, feature, lang] += rows
                     advance(len(chunk))
                 self.tables["feature_rates"] += [
                     {
@@ -175,11 +175,10 @@ class FeatureSearch:
                     }
                     for (k, f), n in fires.items()
                 ]
-        for (layer, feature), rows in examples.items():
+        for (layer, feature, lang), rows in examples.items():
             best = nlargest(_EXAMPLES, rows, key=lambda row: row["activation"])
-            self.tables["feature_examples"] += [
-                {"layer": layer, "feature": feature, **r} for r in best
-            ]
+            labels = {"layer": layer, "feature": feature, "lang": lang}
+            self.tables["feature_examples"] += [labels | row for row in best]
 
     def _examples(
         self, column: Tensor, places: np.ndarray, sequences: list[np.ndarray]
@@ -188,7 +187,9 @@ class FeatureSearch:
         for value, (sequence, position) in zip(
             values.tolist(), places[indices.numpy()], strict=True
         ):
-            texts = self.vocabulary.around(sequences[sequence].tolist(), position, _CONTEXT_TOKENS)
+            texts = self.vocabulary.around(
+                sequences[sequence].tolist(), position, _CONTEXT_CHARACTERS
+            )
             yield {
                 "activation": value,
                 **dict(zip(("before", "token", "after"), texts, strict=True)),

@@ -107,6 +107,7 @@ class Substitute(OnDevice):
         from importlib import import_module
 
         from lmlang.hardware import choose_device
+        from lmlang.models.batches import batch_tokens
         from lmlang.models.load import load_model, load_tokenizer
         from lmlang.sae.files import layer_file, load_sae
         from lmlang.steps.walk import layer_groups
@@ -117,6 +118,9 @@ class Substitute(OnDevice):
         model = load_model(ref, self.dtype, choose_device(self.device))
         suites = {draft: draft.input("sae") for draft in drafts}
         size = sum(suite.bytes // len(suite.facts["layers"]) for suite in suites.values())
+        # A layer also holds a batch's states: clean, ablated, and under each suite.
+        token = 4 * model.module.config.get_text_config().hidden_size
+        size += (len(suites) + 2) * batch_tokens(model.device) * token
         total = sum(len(window.tokens) for windows in measure.texts.values() for window in windows)
         note(f"measuring {self.measure} at {len(layers)} layers, on {total:,} tokens")
         rows: dict[Draft, dict[str, list[Any]]] = {

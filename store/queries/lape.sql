@@ -1,12 +1,6 @@
--- Per layer and language: the units specific to it, active in it, and active in every language.
-with units as (
-    select *, bool_and(active) over (partition by artifact, layer, feature) as everywhere
-    from lape
-)
+-- How many units each rule finds specific to each language.
 select artifact, model, if(suite = 'dense', site || ' units', suite) as suite, rule, lang, layer,
-       count(*) filter (specific) as specific,
-       count(*) filter (active) as active,
-       count(*) filter (everywhere) as shared
-from units
+       count(*) filter (specific) as specific
+from lape
 group by all
-order by model, suite, lang, layer
+order by model, suite, rule, lang, layer

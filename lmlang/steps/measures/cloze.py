@@ -89,6 +89,8 @@ class Cloze(Measure):
             outcome = (
                 "answer" if top in answers else "translation" if top in translations else "other"
             )
+            if outcome != "other" and not self.vocabulary.is_whole(top):
+                outcome = "partial"  # thousands of characters begin with the same byte
             rows.append(
                 {
                     "text_lang": lang,
