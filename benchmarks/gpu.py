@@ -57,7 +57,7 @@ SET_UPS = {
 
 
 def _trainer(x: torch.Tensor, expansion: int, steps: int, batch: int, **settings: Any) -> Trainer:
-    options, d = TrainingOptions(**settings), x.shape[1]
+    options, d = TrainingOptions(dtype=choose_dtype("auto", x.device), **settings), x.shape[1]
     config = SaeConfig(options.arch, d, expansion * d, options.normalize == "token", options.l0)
     trainer = Trainer(config, options, Schedule.of(options, config, steps, batch), x.device)
     trainer.start(x[:16384].float(), seed=0)

@@ -24,7 +24,7 @@ TOKENS = 1000
 def run(bench: Bench) -> None:
     saes, (corpus,), ref = suites(bench), bench.corpus, locate_model(MODEL)
     tokenizer = load_tokenizer(ref)
-    rows = sample_rows(corpus, tokenizer, "eng_Latn", "test", 0, TOKENS)
+    rows = sample_rows(corpus, tokenizer, "eng_Latn", "test", 0, TOKENS, longest=CONTEXT)
     lengths: dict[int, list[list[int]]] = {}
     for window in tokenizer.windows(rows, CONTEXT, pack=True, keep_all=True):
         lengths.setdefault(len(window.tokens), []).append(window.tokens)

@@ -37,7 +37,7 @@ def run(bench: Bench) -> None:
     row("sae-lens", STEPS, f"{peer:.0f}", "", *theirs)
     # lmlang's tokenising is a command of its own, whose cost is little more than its start-up.
     tokenising = process_seconds("lmlang.models.load")
-    for steps in (STEPS, STEPS // 2):
+    for steps in (STEPS, STEPS * 3 // 4):
         flags = f"--arch topk --l0 {L0} --width {WIDTH} --steps {steps} --batch-tokens {BATCH}"
         elapsed, suite = fresh_process(
             bench,

@@ -48,15 +48,16 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
 
 
 def _estimates(label: str, total: int) -> Callable[[int], None]:
-    start, done, due = time.monotonic(), 0, 3.0
+    start, done, due, worked = time.monotonic(), 0, 3.0, 0.0
 
     def advance(amount: int) -> None:
-        nonlocal done, due
-        done += amount
+        nonlocal done, due, worked
         elapsed = time.monotonic() - start
-        if elapsed >= due and 0 < done < total:
-            left = duration(elapsed * (total - done) / done)
+        # A batch's results come in a burst, so the rate is judged only after one has ended.
+        if worked >= due and elapsed - worked > 0.01 and done + amount < total:
+            left = duration(max(worked * total / max(done, 1) - elapsed, 0))
             note(f"{label}: {done:,} of {total:,}, about {left} to go")
             due = elapsed + 60
+        done, worked = done + amount, elapsed
 
     return advance

@@ -96,8 +96,8 @@ def world(holds, reach=0.01):
         )
         for (sae, seed), texts in ratios.items()
     ]
-    probe = ("probe_accuracy", "probe_low", "probe_high")
-    results.append(Planted("drift", ZH, banded(hump, probe, reach, text_lang=EN, at_layer=5)))
+    distance = ("distance", "distance_low", "distance_high")
+    results.append(Planted("drift", ZH, banded(hump, distance, reach, text_lang=EN, at_layer=5)))
     items = round(20 / reach**2) // 100
     labels = {"text_lang": EN, "other_lang": ZH, "condition": "substituted"}
     cloze = [

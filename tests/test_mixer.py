@@ -60,3 +60,6 @@ def test_only_a_buffer_is_read_ahead():
     reads = []
     next(mixed_batches([numbered(0, 10**12, reads=reads)], 20, 100, range(10**9), seed=0))
     assert sum(reads) < 110
+    reads.clear()
+    dealt([numbered(0, 900, reads=reads)], 20, 1000, range(5))
+    assert sum(reads) < 110

@@ -208,7 +208,7 @@ def test_logits_of_a_large_vocabulary_exist_for_few_tokens_at_a_time():
     )
     model, sizes = LanguageModel(LlamaForCausalLM(config).eval()), []
     model.module.lm_head.register_forward_hook(lambda *args: sizes.append(args[2].nbytes))
-    (batch,) = batches([np.arange(100)] * 6, CPU)
+    (batch,) = batches([np.arange(100)] * 6, CPU, 6)
     losses = substitution_losses(model, batch, batch.real, {0: [torch.zeros_like]})
     assert float(losses.replaced[0][0].sum() / losses.tokens.sum()) == pytest.approx(
         np.log(152_000)

@@ -238,14 +238,10 @@ def test_a_loss_that_is_not_finite_stops_the_run(arch):
 
 
 @pytest.mark.parametrize("arch", ARCHS)
-def test_the_accelerators_path_trains_alike_and_keeps_float32_state(arch, monkeypatch):
+def test_the_accelerators_path_trains_alike_and_keeps_float32_state(arch):
     """Dense products under bfloat16 autocast, as on a GPU."""
-
-    def as_on_a_gpu(trainer):
-        trainer.autocast = True
-        monkeypatch.setattr(trainer.sae, "_search", lambda _x: None)
-
-    exact, mixed = trained(100, arch=arch), trained(100, as_on_a_gpu, arch=arch)
+    exact, mixed = trained(100, arch=arch), trained(100, arch=arch, dtype="bfloat16")
+    assert not torch.equal(exact.sae.W_dec, mixed.sae.W_dec)
     assert held_out(mixed.finished())[:2] == pytest.approx(held_out(exact.finished())[:2], rel=0.05)
     moments = [value for state in mixed.optimiser.state.values() for value in state.values()]
     assert {value.dtype for value in [*moments, *mixed.sae.parameters()]} == {torch.float32}

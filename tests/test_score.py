@@ -68,9 +68,13 @@ def test_scores_of_known_outputs(planted, tmp_path):
         sacrebleu.corpus_bleu(cut[0], [cut[1]], tokenize="none").score
     )
     assert (russian["langid_raw", "all"], russian["chrf", "langid"]) == ((0, 4), (None, 0))
-    (chrf,) = (
-        scores[0].table("scores", steer_lang="fra_Latn", metric="chrf", subset="all").to_pylist()
-    )
+    assert set(scores[0].table("scores")["low"].to_pylist()) == {None}  # four are too few
+
+
+def test_scores_have_intervals_and_signatures(study):
+    options = {"task": "translate", "to": "fra", "layers": 0, "limit": 12, "max_new_tokens": 30}
+    (scores,) = lmlang.score(lmlang.steer(study.vec, **options), metrics="chrf")
+    (chrf,) = scores.table("scores", metric="chrf").to_pylist()
     assert chrf["low"] < chrf["value"] < chrf["high"]
     assert "nc:6" in chrf["signature"]
 

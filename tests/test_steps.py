@@ -8,6 +8,7 @@ from transformers import AutoTokenizer
 
 import lmlang
 from lmlang.sae.files import layer_file, load_sae
+from lmlang.steps import sampling
 
 LANGS = ["eng_Latn", "fra_Latn", "rus_Cyrl", "zho_Hans"]
 LAYER = 1
@@ -288,3 +289,23 @@ def test_encoders_are_analysed_but_cannot_be_steered(standin, family):
         lmlang.substitute(saes)
     with pytest.raises(lmlang.LmlangError, match="generates text, which the encoder"):
         lmlang.steer(layers, prompt="Hello")
+
+
+def test_layers_chosen_on_dense_vectors_steer_an_sae_trained_only_there(study):
+    (chosen,) = lmlang.select_layers(study.vec)
+    layers = chosen.table("layer_scores", selected=True)["layer"].to_pylist()
+    sparse = lmlang.langvec(lmlang.train(study.acts, layers=layers, l0=6, steps=5), layers=layers)
+    made = lmlang.steer(sparse, chosen, prompt="A b", to="fra", max_new_tokens=1)
+    assert made.table("generations")["layer"].to_pylist() == layers != list(range(DEPTH))
+
+
+def test_a_sample_is_the_same_however_the_text_is_fetched(study, monkeypatch):
+    def rows():
+        parts = list(sampling.shuffled_texts(study.text[0], "fra_Latn", "train", 3))
+        return [pair for part in parts for pair in zip(part["row"], part["text"], strict=True)]
+
+    whole = rows()
+    monkeypatch.setattr(sampling, "_FIRST_PORTION", 5)
+    assert rows() == whole
+    texts = study.text[0].table("texts", lang="fra_Latn", split="train", role="text")
+    assert set(whole) == set(zip(texts["row"], texts["text"], strict=True))

@@ -52,12 +52,23 @@ def test_names_have_versions(store):
     ]
 
 
-def test_a_prefix_must_be_unique(store):
-    ids = [lmlang.corpus("sample", langs="eng", seed=seed)[0].id for seed in range(17)]
-    assert all(store.resolve(id_[:14])[0].id == id_ for id_ in ids)
-    shared = max((id_[:8] for id_ in ids), key=[id_[:8] for id_ in ids].count)
+def test_a_prefix_must_be_unique_and_a_missing_name_is_never_one(store):
+    (text,) = lmlang.corpus("sample", langs="eng")
+    assert store.resolve(text.id[:11])[0].id == text.id
+    with pytest.raises(lmlang.LmlangError, match="nothing is called"):
+        store.resolve(text.id[:8])
+    store.folder(text.id[:12] + "0" * 11).mkdir()
     with pytest.raises(lmlang.LmlangError, match="give more of the id"):
-        store.resolve(shared)
+        store.resolve(text.id[:11])
+
+
+def test_results_outlive_their_deleted_activations(standin, cli):
+    text = lmlang.corpus("sample", langs="eng")
+    (acts,) = lmlang.cache_acts(text, model=standin("llama"), rows=10, layers=0)
+    (suite,) = lmlang.train(acts, l0=4, steps=2)
+    shutil.rmtree(acts.path)
+    assert "explained_variance" in cli("show", suite.id).out
+    assert len(lmlang.substitute(suite, text, tokens=50).table("substitution")) == 1
 
 
 def test_a_failed_step_leaves_nothing(store, standin, monkeypatch):

@@ -123,3 +123,10 @@ def test_the_gpu_benchmark_runs_in_miniature(capsys):
 
     main(["--tiny"], standalone_mode=False)
     assert "| Qwen1.5-1.8B | 2 |" in capsys.readouterr().out
+
+
+def test_suites_of_different_languages_train_equally_long_from_unrelated_starts(study):
+    suites = lmlang.train(study.acts, on=["eng", "zho"], layers=0, l0=6, lr=1e-9, batch_tokens=128)
+    assert suites[0].measured["steps"] == suites[1].measured["steps"] > 200
+    one, other = (weights(suite)["layer_0.safetensors", "W_dec"] for suite in suites)
+    assert abs(float((one * other).sum(1).mean())) < 0.1

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 RESAMPLES = 1000
+FEWEST_UNITS = 5
 
 
 def bootstrap_interval(
@@ -13,10 +14,10 @@ def bootstrap_interval(
 ) -> tuple[float | None, float | None]:
     """The 95% interval of `value_of(column sums)` when the rows of (units, k) are resampled.
 
-    One unit gives no interval, rather than one of no width.
+    A handful of units gives no interval, rather than one that is far too narrow.
     """
     units = len(statistics)
-    if units < 2:
+    if units < FEWEST_UNITS:
         return None, None
     random = np.random.default_rng(seed)
     counts = (

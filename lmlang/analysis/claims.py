@@ -31,7 +31,7 @@ def all_of(findings: dict[str, Finding]) -> Finding:
 def u_shaped(curve: Curve, margin: float, word: str = "dip") -> Finding:
     dip: Dip = find_dip(curve, margin)
     if dip.depth is None:
-        return Finding("inconclusive", "too few layers to tell")
+        return Finding("inconclusive", "too few layers, or no values")
     where = f", layers {dip.falls_at:.1f} to {dip.rises_at:.1f}" if dip.shape == "U" else ""
     return Finding(
         decide(dip.shape == "U", dip.shape == "no U"), f"{word} of {dip.depth:.2f}{where}"

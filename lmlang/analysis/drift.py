@@ -9,18 +9,23 @@ from sklearn.preprocessing import StandardScaler
 
 from lmlang.analysis.bootstrap import bootstrap_interval, group_sums
 
-
-def relative_distance(original: np.ndarray, substituted: np.ndarray) -> float:
-    lengths = np.linalg.norm(original, axis=1)
-    return float((np.linalg.norm(substituted - original, axis=1) / lengths).mean(dtype=float))
+Estimate = tuple[float | None, float | None, float | None]  # and its 95% interval over documents
 
 
-def probe_accuracy(
-    original: np.ndarray, substituted: np.ndarray, docs: np.ndarray
-) -> tuple[float | None, float | None, float | None]:
+def _mean_over_docs(values: np.ndarray, docs: np.ndarray) -> Estimate:
+    by_doc = group_sums(np.stack([values, np.ones(len(values))], axis=1), docs)
+    return float(values.mean(dtype=float)), *bootstrap_interval(by_doc, lambda s: s[0] / s[1])
+
+
+def relative_distance(original: np.ndarray, substituted: np.ndarray, docs: np.ndarray) -> Estimate:
+    moved = np.linalg.norm(substituted - original, axis=1)
+    return _mean_over_docs(moved / np.linalg.norm(original, axis=1), docs)
+
+
+def probe_accuracy(original: np.ndarray, substituted: np.ndarray, docs: np.ndarray) -> Estimate:
     """How well a linear probe tells the two apart in documents it was not fitted on; 0.5 is chance.
 
-    With its 95% interval over documents. One document leaves nothing to hold out.
+    One document leaves nothing to hold out.
     """
     if len(set(docs)) < 2:
         return None, None, None
@@ -28,8 +33,7 @@ def probe_accuracy(
     labels = np.repeat([0, 1], len(docs))
     probe = make_pipeline(StandardScaler(), RidgeClassifier(alpha=len(x) / 10))
     right = cross_val_predict(probe, x, labels, groups=groups, cv=GroupKFold(2)) == labels
-    by_doc = group_sums(np.stack([right, np.ones(len(right))], axis=1), groups)
-    return float(right.mean()), *bootstrap_interval(by_doc, lambda sums: sums[0] / sums[1])
+    return _mean_over_docs(right, groups)
 
 
 def tsne(original: np.ndarray, substituted: np.ndarray, seed: int) -> np.ndarray:

@@ -51,7 +51,7 @@ def group() -> click.Group:
 
     @recipe.command(
         help=api.recipe_run.__doc__,
-        epilog=example("lmlang recipe run intrinsic_multilingualism --set model=Qwen/Qwen2.5-0.5B"),
+        epilog=example("lmlang recipe run intrinsic_multilingualism --set second=rus"),
     )
     @_recipe_options
     def run(recipe: str, scale: str | None, settings: tuple[str, ...]) -> None:
@@ -61,6 +61,7 @@ def group() -> click.Group:
         if result.next_scale:
             store = ["--store", where] if (where := chosen_store()) else []
             command = ["lmlang", "recipe", "run", recipe, "--scale", result.next_scale, *store]
+            command += [word for setting in settings for word in ("--set", setting)]
             lines.append(f"Next scale up: {shlex.join(command)}")
         for line in lines:
             stdout.print(printable(line), soft_wrap=True)

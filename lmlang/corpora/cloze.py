@@ -48,7 +48,8 @@ def read_items(path: Path) -> dict[str, Item]:
             if missing := [name for name in _COLUMNS if not cells.get(name)]:
                 raise LmlangError(f"{path}, line {line}: no {missing[0]}; fill it in")
             key, answer, solved = (cells[name] for name in _COLUMNS)
-            if solved.rfind(answer) < 1:
+            query, _, rest = solved.rpartition(answer)
+            if not query or any(character.isalnum() for character in rest):
                 raise LmlangError(f"{path}, line {line}: the prompt must end with '{answer}'")
             if items.setdefault(key, Item(answer, solved)) != Item(answer, solved):
                 raise LmlangError(f"{path}, line {line}: a second item for '{key}'; keep one")

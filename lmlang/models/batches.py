@@ -25,7 +25,7 @@ def pad(rows: Sequence[Sequence[int] | np.ndarray], dtype: type, device: torch.d
 
 
 def batch_tokens(device: torch.device) -> int:
-    return 1024 if device.type == "cpu" else 16384
+    return 512 if device.type == "cpu" else 16384
 
 
 def batches(
@@ -39,7 +39,7 @@ def batches(
         members = order[: size or max(1, budget // longest)]
         if size is None:
             alike = sum(len(sequences[index]) >= 0.9 * longest for index in members)
-            members = members[: max(alike, budget // 4 // longest)]
+            members = members[: max(alike, budget // 2 // longest)]
         del order[: len(members)]
         chosen = [sequences[index] for index in members]
         real = pad([np.ones(len(sequence)) for sequence in chosen], bool, device)

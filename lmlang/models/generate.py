@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from lmlang.errors import LmlangError
+from lmlang.hardware import free_memory
 from lmlang.models.batches import pad
 from lmlang.models.model import LanguageModel
 from lmlang.models.tokens import Tokenizer
@@ -55,7 +56,7 @@ def generate(
     """Yields each request's index and result, longest prompts first."""
     accepted = inspect.signature(model.module.forward).parameters
     order = sorted(range(len(requests)), key=lambda index: -len(requests[index].prompt))
-    budget = 16384 if model.device.type == "cpu" else 65536
+    budget = _tokens_at_once(model)
     while order:
         longest = len(requests[order[0]].prompt)
         members = order[: batch_size or max(1, budget // (longest + decoding.max_new_tokens))]
@@ -66,6 +67,14 @@ def generate(
         chosen = [requests[index] for index in members]
         for row, result in _generate_batch(model, tokenizer, chosen, decoding, set(accepted)):
             yield members[row], result
+
+
+def _tokens_at_once(model: LanguageModel) -> int:
+    """As many as half of the free memory holds the keys and values of."""
+    config = model.module.config.get_text_config()
+    per_token = 2 * len(model.blocks) * config.hidden_size * model.module.dtype.itemsize
+    most = 16384 if model.device.type == "cpu" else 65536
+    return min(most, free_memory(model.device) // (2 * per_token))
 
 
 @torch.no_grad()

@@ -46,11 +46,14 @@ class Tokenizer:
             tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
 
+    def room(self, context: int) -> int:
+        return context - len(self.prefix) - len(self.suffix)
+
     def windows(
         self, rows: Iterable[Row], context: int, pack: bool, keep_all: bool
     ) -> Iterator[Window]:
         """Cuts each row into sequences of at most `context` tokens, or joins rows to fill them."""
-        room = context - len(self.prefix) - len(self.suffix)
+        room = self.room(context)
         ends = (self.inner.eos_token_id, self.inner.sep_token_id)
         separator = [token for token in ends if token is not None][:1] if pack else []
         tokens: list[int] = []

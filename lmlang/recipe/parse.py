@@ -39,7 +39,8 @@ class Task:
 
     @property
     def label(self) -> str:
-        return self.key + "".join(f"[{key}={value}]" for key, value in self.point.items())
+        values = ", ".join(map(str, self.point.values()))
+        return f"{self.key} ({values})" if values else self.key
 
 
 @dataclass(frozen=True)
@@ -109,12 +110,15 @@ def parse_recipe(source: str, scale: str | None, settings: Mapping[str, Any]) ->
             raise root.error("show", f"there is no step '{key}'; {suggest(key, steps)}")
     last = [key for key in steps if not any(key in task.inputs for task in tasks)]
     later = list(scales)[list(scales).index(scale) + 1 :] if scale else []
+    if (caveat := chosen.text("caveat")) and settings:
+        changed = ", ".join(f"{key}={value}" for key, value in settings.items())
+        caveat = f"This run sets {changed}. Of its scale as written: {caveat}"
     return Recipe(
         root.text("title") or stem,
         root.text("description"),
         scale,
         next(iter(later), None),
-        "" if settings else chosen.text("caveat"),  # it speaks of the scale as it was written
+        caveat,
         tasks,
         root.names("show") or last,
     )

@@ -77,6 +77,10 @@ def _lines(kind: Lines, rows: list[Row]) -> Figure:
     for axes, some in panels:
         lines = grouped(some, [kind.series, "artifact"])
         for (name, artifact), points in lines.items():
+            for baseline in (row for row in points if row[kind.x] is None):
+                handles["unchanged model"] = axes.axhline(baseline[kind.y], color="grey", ls=":")
+            if all(row[kind.x] is None for row in points):
+                continue
             # Two artifacts with the same labels are two lines, never one zigzag or an average.
             twins = [other for same, other in lines if same == name]
             label = f"{name} ({artifact})" if len(twins) > 1 else str(name)
@@ -85,10 +89,8 @@ def _lines(kind: Lines, rows: list[Row]) -> Figure:
             x = _column(points, kind.x)
             (handles[label],) = axes.plot(x, _column(points, kind.y), linestyle=dashes, **style)
             if f"{kind.y}_low" in points[0]:
-                band = (_column(points, f"{kind.y}_{end}") for end in ("low", "high"))
-                axes.fill_between(x, *band, color=style["color"], alpha=0.16, linewidth=0)
-            for baseline in (row for row in points if row[kind.x] is None):
-                handles["unchanged model"] = axes.axhline(baseline[kind.y], color="grey", ls=":")
+                low, high = (_column(points, f"{kind.y}_{end}") for end in ("low", "high"))
+                axes.fill_between(x, low, high, color=style["color"], alpha=0.16, linewidth=0)
         for place in {row[kind.x] for row in some if kind.marked and row[kind.marked]}:
             handles[kind.marked or ""] = axes.axvline(place, color="black", ls=":", linewidth=1)
         axes.set(xlabel=kind.x.replace("_", " "), ylabel=kind.label)
@@ -138,9 +140,11 @@ def _scatters(rows: list[Row]) -> Figure:
     for axes, some in panels:
         for at, ((condition,), points) in enumerate(grouped(some, ["condition"]).items()):
             # As a picture: thousands of points as shapes would make the file huge.
-            style = {"color": _COLOURS[at], "marker": "ox"[at], "s": 7, "linewidths": 0.6 * at}
+            style: dict[str, Any] = {"color": _COLOURS[at], "s": 7, "linewidths": 0.6 * at}
             x, y = _column(points, "x"), _column(points, "y")
-            handles[condition] = axes.scatter(x, y, alpha=0.7, rasterized=True, **style)
+            handles[condition] = axes.scatter(
+                x, y, marker="ox"[at], alpha=0.7, rasterized=True, **style
+            )
         axes.set(xticks=[], yticks=[])
     _legend(figure, handles)
     return figure

@@ -11,7 +11,7 @@ from lmlang.store import Artifact
 from lmlang.store.sql import bundled_query, query
 
 Row = dict[str, Any]
-_LABELS = ("model", "suite", "task", "rule", "condition", "strength", "prompt_lang")
+_LABELS = ("model", "suite", "task", "rule", "condition", "strength", "prompt_lang", "from_lang")
 
 
 @dataclass(frozen=True)

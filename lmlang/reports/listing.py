@@ -30,7 +30,7 @@ def with_ancestors(artifacts: Sequence[Artifact]) -> list[Artifact]:
     """Inputs come before what is made from them."""
     known = {artifact.id: artifact for level in generations(artifacts) for artifact in level}
     order = TopologicalSorter({id_: artifact.inputs.values() for id_, artifact in known.items()})
-    return [known[id_] for id_ in order.static_order()]
+    return [known[id_] for id_ in order.static_order() if id_ in known]
 
 
 def lineage_table(artifacts: Sequence[Artifact]) -> pa.Table:
@@ -79,7 +79,7 @@ def _words(artifact: Artifact) -> Iterator[str]:
     for key, value in artifact.params.items():
         if key == step.positional or value == defaults.get(key):
             continue
-        if isinstance(value, bool):
+        if step.model_fields[key].annotation is bool:
             yield flag(key if value else f"no_{key}")
         else:
             for item in value if key in step.repeatable else [_joined(value)]:

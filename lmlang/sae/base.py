@@ -12,7 +12,7 @@ from lmlang.hardware import linear
 from lmlang.sae.entries import Dense, Entries, Sparse
 
 # Above this share of entries, dense products are the faster on a CPU.
-DENSE_SHARE = 0.08
+DENSE_SHARE = 0.25
 _BLOCK_ENTRIES = 2**21  # pre-activations are searched while they are still in the cache
 
 

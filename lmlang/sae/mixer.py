@@ -47,7 +47,7 @@ def mixed_batches(
     supplies: Sequence[Supply], batch_tokens: int, buffer_tokens: int, steps: range, seed: int
 ) -> Iterator[Layered]:
     """Fills a buffer with each language's next tokens, shuffles it, and deals it out; repeats."""
-    per_round = max(1, buffer_tokens // batch_tokens)
+    per_round = max(1, min(buffer_tokens // batch_tokens, steps.stop))
     shares = quotas([supply.weight for supply in supplies], batch_tokens)
     first_round = steps.start // per_round
     pools = [

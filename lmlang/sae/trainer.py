@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from lmlang.errors import LmlangError
-from lmlang.hardware import choose_dtype
 from lmlang.sae.architectures import JumpRelu, new_sae
 from lmlang.sae.base import Codes, Sae, SaeConfig
 from lmlang.sae.ghosts import ghost_loss
@@ -61,7 +60,7 @@ class Trainer:
         self.sae.b_dec.requires_grad_(options.decoder_bias)
         trained = [parameter for parameter in self.sae.parameters() if parameter.requires_grad]
         self.optimiser = torch.optim.Adam(trained, schedule.lr, fused=True)
-        self.autocast = device.type == "cuda" and choose_dtype("auto", device) == "bfloat16"
+        self.autocast = options.dtype == "bfloat16"
         self.shift, self.scale = torch.zeros(config.d, device=device), 1.0
         self.coefficient = torch.tensor(options.coefficient or 0.0, device=device)
         self.bandwidth = options.bandwidth or 0.0
@@ -97,7 +96,7 @@ class Trainer:
         target = self._scaled(x)
         with torch.autocast(self.device.type, torch.bfloat16) if self.autocast else nullcontext():
             encoded = target - sae.b_dec if self._centres_input else target
-            codes = sae.codes(encoded)
+            codes = sae.codes(encoded, dense=self.autocast)
             error = target - sae.decode(codes)
             loss = self._reconstruction_loss(error)
             if (penalty := sae.penalty(codes, options.unit_decoder)) is not None:

@@ -146,7 +146,8 @@ class FeatureSearch:
         found = self.tables["features"]
         chosen = {k: sorted({row["feature"] for row in found if row["layer"] == k}) for k in saes}
         acts = Activations(self.draft.input("acts"), self.options.device, self.options.batch_size)
-        limit, examples = self.options.example_tokens, defaultdict(list)
+        limit = self.options.example_tokens
+        examples: dict[tuple[int, int, str], list[Row]] = defaultdict(list)
         total = sum(min(limit, acts.count(lang, "test")) for lang in self.facts["langs"])
         with progress("finding examples", total) as advance:
             for lang in self.facts["langs"]:

@@ -86,12 +86,13 @@ def _crossed_u(run: Evidence) -> Finding:
 def _middle_drifts(run: Evidence) -> Finding:
     last = run.results[0].facts["depth"] - 1
     rows = run.of_suite("drift", run.second, text_lang=run.first, at_layer=last).to_pylist()
-    return rules.humped(Curve.of(rows, "probe_accuracy", "probe_low", "probe_high"), 0.05)
+    # Not the probe's accuracy, which is near 1 at every layer and so could show no hump.
+    return rules.humped(Curve.of(rows, "distance", "distance_low", "distance_high"), 0.1)
 
 
 def _middle_translates(run: Evidence) -> Finding:
     where = {"text_lang": run.first, "other_lang": run.second, "condition": "substituted"}
-    table = run.of_suite("cloze", run.second, **where)
+    table = run.of_suite("cloze", run.second, twin=False, **where)
     layers, places = np.unique(table["layer"].to_numpy(), return_inverse=True)
     hits = np.bincount(places, np.array(table["outcome"].to_pylist()) == "translation")
     trials = np.bincount(places)
@@ -216,7 +217,7 @@ CLAIMS = (
     ),
     Claim(
         "Substitution in the middle layers moves the last layer most.", "Figures 7-9, 17",
-        "bilingual", _shape("The probe's accuracy at the last layer", "above", 0.05),
+        "bilingual", _shape("The relative distance at the last layer", "above", 0.1),
         _middle_drifts,
     ),
     Claim(

@@ -3,21 +3,30 @@
 from collections.abc import Iterator
 
 import pyarrow as pa
+import pyarrow.dataset as ds
 
 from lmlang.corpora.splits import row_order
 from lmlang.models.tokens import Row, Tokenizer
 from lmlang.store import Artifact
 
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE, _FIRST_PORTION, _LARGEST_PORTION = 256, 4096, 262_144
 
 
 def shuffled_texts(corpus: Artifact, lang: str, split: str, seed: int) -> Iterator[pa.Table]:
-    """A language's rows in a random order, which is the same in all of a parallel corpus's."""
-    table = corpus.table("texts", ["row", "doc", "text"], lang=lang, split=split, role="text")
-    table = table.combine_chunks()
-    order = row_order(table["row"].to_numpy(), seed)
-    for start in range(0, len(order), _ROWS_AT_ONCE):
-        yield table.take(order[start : start + _ROWS_AT_ONCE])
+    """A language's rows in a random order, which is the same in all of a parallel corpus's.
+
+    Text is fetched in growing portions, so a small sample of a large corpus takes little memory.
+    """
+    wanted = (
+        (ds.field("lang") == lang) & (ds.field("split") == split) & (ds.field("role") == "text")
+    )
+    texts = ds.dataset(corpus.path / "texts.parquet").filter(wanted)
+    order, size = row_order(texts.to_table(["row"])["row"].to_numpy(), seed), _FIRST_PORTION
+    while len(order):
+        portion = texts.take(order[:size], columns=["row", "doc", "text"], batch_readahead=1)
+        for start in range(0, len(portion), _ROWS_AT_ONCE):
+            yield portion.slice(start, _ROWS_AT_ONCE)
+        order, size = order[size:], min(8 * size, _LARGEST_PORTION)
 
 
 def sample_rows(
@@ -28,11 +37,12 @@ def sample_rows(
     seed: int,
     tokens: int | None = None,
     rows: int | None = None,
+    longest: int | None = None,
 ) -> Iterator[Row]:
-    """Whole rows, until there are `rows` of them or they hold `tokens` tokens."""
+    """Rows, cut to `longest`, until there are `rows` of them or they hold `tokens` tokens."""
     rows_seen = tokens_seen = 0
     for part in shuffled_texts(corpus, lang, split, seed):
-        encoded = tokenizer.encode(part["text"].to_pylist())
+        encoded = [some[:longest] for some in tokenizer.encode(part["text"].to_pylist())]
         for row in map(Row, part["row"].to_pylist(), part["doc"].to_pylist(), encoded):
             if row.tokens:
                 yield row

@@ -125,7 +125,7 @@ class Steer(OnDevice):
             require_same_model(inputs["layers"], langvec)
         elif not self.layers:
             raise LmlangError("steer needs --layers, or the result of select-layers as an input")
-        pick_layers(self.layers or inputs["layers"].facts["layers"], langvec)
+        pick_layers(self.layers, langvec)
         if self.task:
             corpus = inputs["corpus"]
             require_languages(prompt_langs, list(task_prompts(self.task)), "the table of prompts")
@@ -212,7 +212,7 @@ class Steer(OnDevice):
                 blank = dict.fromkeys(("layer", "strength", "from_lang", "relative_length"))
                 yield {"condition": "unsteered", **pair, **blank}, None
             origin = self.from_ or prompt_lang
-            for layer in layers:
+            for layer in pick_layers(layers, langvec):
                 ways = {"steered": direction(langvec, layer, to, origin, self.length)}
                 if "random" in controls:
                     ways["random"] = random_like(ways["steered"], [self.seed, layer, *to.encode()])

@@ -36,7 +36,7 @@ class Substitute(OnDevice):
     measure: Literal["loss", "drift", "cloze"] = "loss"
     """The next-token loss; how later layers' activations move; or the answers to cloze tests."""
     tokens: Count = 4096
-    """loss, drift: sample whole rows until each language has this many tokens, or has no more."""
+    """loss, drift: sample rows, each cut to one window, until a language has this many tokens."""
     langs: Languages | None = None
     """By default, all of the corpus's, or of the cloze items'."""
     layers: Layers = None
@@ -77,7 +77,7 @@ class Substitute(OnDevice):
         sae = inputs["sae"]
         require_intervenable(sae, self.command, "needs next-token predictions")
         layers = pick_layers(self.layers, sae)
-        facts = inherit(sae, SUITE_FACTS + SEQUENCE_FACTS) | {"layers": layers}
+        facts: Facts = inherit(sae, SUITE_FACTS + SEQUENCE_FACTS) | {"layers": layers}
         if self.measure == "cloze":
             from lmlang.corpora.cloze import item_files, read_items
 

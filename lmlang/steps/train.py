@@ -61,7 +61,7 @@ class Train(TrainingOptions, OnDevice):
     width: Count | None = None
     """The number of features."""
     steps: Count | None = None
-    """By default, about four passes over the data: at least 200 steps, and at most 30,000."""
+    """By default, four times all the cached train tokens, in 200 to 30,000 steps."""
     batch_tokens: Annotated[Count, Field(ge=8)] | None = None
     """Tokens per step. By default 512, 2,048 or 4,096, as the data grows."""
     buffer_tokens: Count = 131072
@@ -84,11 +84,17 @@ class Train(TrainingOptions, OnDevice):
         return self
 
     def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
+        from lmlang.hardware import choose_device
+
         everything = "+".join(inputs["acts"].facts["langs"])
         expansion = None if self.width else self.expansion or DEFAULT_EXPANSION
+        # bfloat16 is coarser than a narrow fixed bandwidth, and would freeze the thresholds.
+        narrows = self.bandwidth is None and choose_device(self.device).type == "cuda"
+        dtype = self.resolved_dtype(self.dtype) if narrows or self.dtype != "auto" else "float32"
         mixes = (everything if mix == "all" else mix for mix in self.on)
         return [
-            (self.model_copy(update={"on": (m,), "expansion": expansion}), inputs) for m in mixes
+            (self.model_copy(update={"on": (m,), "expansion": expansion, "dtype": dtype}), inputs)
+            for m in mixes
         ]
 
     def describe(self, id_: str, inputs: Inputs) -> Facts:

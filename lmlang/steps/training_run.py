@@ -14,6 +14,7 @@ import torch
 
 from lmlang.analysis.reconstruction import ExplainedVariance
 from lmlang.console import note, progress
+from lmlang.digests import digest_of
 from lmlang.errors import LmlangError
 from lmlang.sae.base import Sae, SaeConfig
 from lmlang.sae.files import layer_file, save_sae
@@ -43,7 +44,8 @@ class TrainingRun:
             {lang: count // 10 for lang, count in available.items()}, _RESERVED_TOKENS * calibrated
         )
         self.sizes = {lang: count - self.reserved[lang] for lang, count in available.items()}
-        total = sum(self.sizes.values())
+        # From all the languages cached, so that the suites of one comparison train equally long.
+        total = sum(self.acts.count(lang, "train") for lang in draft.input("acts").facts["langs"])
         self.batch = options.batch_tokens or (512 if total < 2e6 else 2048 if total < 2e7 else 4096)
         self.shares = dict(zip(mix, quotas(list(mix.values()), self.batch), strict=True))
         if not all(self.shares.values()):
@@ -115,6 +117,11 @@ class TrainingRun:
         per_part = min(per_part, most / sum(self.mix.values()))
         return {k: min(math.ceil(per_part * n), available[k]) for k, n in self.mix.items()}
 
+    def _seed(self, layer: int) -> int:
+        """Suites of different text must not start alike, or `compare` would find them similar."""
+        text = [self.options.on, self.acts.acts.inputs["corpus"]]
+        return int(digest_of([self.options.seed, layer, text])[:15], 16)
+
     def _result(self, layer: int) -> Path:
         return self.draft.work / f"layer_{layer}.pt"
 
@@ -130,7 +137,7 @@ class TrainingRun:
                 if state := states.pop(layer):
                     trainer.restore(state)
                 else:
-                    trainer.start(torch.cat([batch[layer] for batch in head]), options.seed)
+                    trainer.start(torch.cat([batch[layer] for batch in head]), self._seed(layer))
             saved = time.monotonic()
             for batch in chain(head, batches):
                 for layer, trainer in trainers.items():

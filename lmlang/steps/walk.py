@@ -72,6 +72,7 @@ class FeatureWalk:
                             rows = chunk.rows[chunk.usual[layer].cpu().numpy()]
                             yield from self._pieces(layer, at, rows, chunk.at(layer), sae)
                         advance(len(chunk))
+                saes.clear()  # or two groups' SAEs would be held at once
         if not all(counts.all() for counts in self.tokens.values()):
             raise LmlangError("every token of a language was left out; cache more rows")
 

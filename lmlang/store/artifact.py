@@ -76,11 +76,15 @@ class Artifacts(list[Artifact]):
 
 
 def generations(artifacts: Iterable[Artifact]) -> Iterator[list[Artifact]]:
-    """The artifacts, then their inputs, then the inputs of those, each artifact once."""
+    """The artifacts, then their inputs, then the inputs of those, once each, less any deleted."""
     seen: set[str] = set()
     level = {artifact.id: artifact for artifact in artifacts}
     while level:
         yield list(level.values())
         seen |= level.keys()
-        parents = (child.input(kind) for child in level.values() for kind in child.inputs)
-        level = {parent.id: parent for parent in parents if parent.id not in seen}
+        level = {
+            id_: child.store.get(id_)
+            for child in level.values()
+            for id_ in child.inputs.values()
+            if id_ not in seen and child.store.knows(id_)
+        }

@@ -14,8 +14,8 @@ KINDS = (
     "features", "comparison", "claims",
 )  # fmt: skip
 ID_DIGITS = 16
-# Six digits set an id apart from a name such as `sae-1` or `acts-de`.
-_LOOKS_LIKE_ID = re.compile(rf"({'|'.join(KINDS)})-[0-9a-f]{{6,}}")
+# Four digits set an id apart from a name such as `sae-1`, which must never pick another artifact.
+ID_PREFIX = re.compile(rf"({'|'.join(KINDS)})-[0-9a-f]{{4,}}")
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,99}")
 
 
@@ -25,7 +25,7 @@ def check_name(name: str) -> str:
             f"'{name}' cannot be a name; use up to 100 letters, digits and ._+-, "
             "starting with a letter or a digit"
         )
-    if _LOOKS_LIKE_ID.fullmatch(name):
+    if ID_PREFIX.fullmatch(name):
         raise LmlangError(f"the name '{name}' looks like an id; choose another")
     return name
 

@@ -11,7 +11,7 @@ from lmlang.console import note
 from lmlang.errors import LmlangError, first_line, listing, suggest
 from lmlang.store.artifact import MANIFEST, Artifact
 from lmlang.store.files import write_json
-from lmlang.store.names import ID_DIGITS, Names
+from lmlang.store.names import ID_DIGITS, ID_PREFIX, Names
 
 FORMAT = 1
 MARKER = "lmlang-store.json"
@@ -52,6 +52,9 @@ class Store:
         """Lets later steps be planned on an artifact that is not made yet."""
         self._planned[planned.id] = planned
 
+    def knows(self, id_: str) -> bool:
+        return id_ in self._planned or self.has(id_)
+
     def get(self, id_: str) -> Artifact:
         if not self.has(id_):
             if id_ in self._planned:
@@ -87,8 +90,7 @@ class Store:
             return [self.get(id_) for id_ in versions[int(wanted)]]
         if _ID.fullmatch(reference) and self.has(reference):
             return [self.get(reference)]
-        # A prefix includes a digit at least, so that a misspelt name never picks an artifact.
-        is_prefix = re.fullmatch(r"[a-z]+-[0-9a-f]+", reference)
+        is_prefix = ID_PREFIX.fullmatch(reference)
         matches = [id_ for id_ in self.ids() if is_prefix and id_.startswith(reference)]
         if len(matches) > 1:
             raise LmlangError(f"'{reference}' matches {listing(matches, 4)}; give more of the id")

@@ -45,8 +45,8 @@ TABLES = {
         *_SUITE, text_lang=TEXT, shape=TEXT, depth=REAL, bottom=INT, falls_at=REAL, rises_at=REAL,
     ),
     "drift": _table(
-        *_SUITE, layer=INT, at_layer=INT, text_lang=TEXT, distance=REAL, probe_accuracy=REAL,
-        probe_low=REAL, probe_high=REAL, tokens=INT,
+        *_SUITE, layer=INT, at_layer=INT, text_lang=TEXT, distance=REAL, distance_low=REAL,
+        distance_high=REAL, probe_accuracy=REAL, probe_low=REAL, probe_high=REAL, tokens=INT,
     ),
     "drift_points": _table(
         *_SUITE, layer=INT, at_layer=INT, text_lang=TEXT, condition=TEXT, x=REAL, y=REAL,

@@ -1,5 +1,6 @@
 -- The output for the first source, in each setting.
-select suite, task, condition, layer, strength, prompt_lang, steer_lang, source, output
+select artifact, model, suite, task, condition, layer, strength,
+       prompt_lang, from_lang, steer_lang, source, output
 from generations
 qualify task = 'prompt' or row = min(row) over (partition by artifact)
-order by suite, task, row, prompt_lang, steer_lang, condition desc, layer, strength
+order by model, suite, task, row, prompt_lang, steer_lang, condition desc, layer, strength

@@ -1,7 +1,7 @@
 -- Sparsity and reconstruction on held-out text, with the CE score and loss in the suite's own languages.
-select s.model, s.suite, s.layer, l0, explained_variance,
+select t.artifact, s.model, s.suite, s.layer, l0, explained_variance,
        avg(ce_ratio) as ce_score, avg(ce_substituted) as ce_loss, dead_share
 from sae_stats s
 join substitution t on t.sae = s.sae and t.layer = s.layer and contains(s.sae_langs, t.text_lang)
 group by s.model, s.suite, s.layer, l0, explained_variance, dead_share, t.artifact
-order by s.model, s.suite, s.layer
+order by s.model, s.suite, t.artifact, s.layer

@@ -34,10 +34,10 @@ class Measure:
         self.texts = {lang: self.read(draft, lang) for lang in self.facts["langs"]}
 
     def read(self, draft: Draft, lang: str) -> list[Window]:
-        options = self.options
-        rows = sample_rows(
-            draft.input("corpus"), self.tokenizer, lang, options.split, options.seed, options.tokens
-        )
+        # At most a window of each row, or a few long articles would be the whole sample.
+        options, longest = self.options, self.tokenizer.room(self.facts["context"])
+        where = (draft.input("corpus"), self.tokenizer, lang, options.split, options.seed)
+        rows = sample_rows(*where, options.tokens, longest=longest)
         windows = self.tokenizer.windows(rows, **inherit(draft.artifact, SEQUENCE_FACTS))
         usable = [window for window in windows if len(window.tokens) > 1]
         if not any(any(window.kept[:-1]) for window in usable):

@@ -11,6 +11,11 @@ from lmlang.models.model import LanguageModel
 from lmlang.models.substitution import replace_tokens
 from lmlang.steps.measures.base import Measure, Results, Swaps
 
+_NUMBERS = (
+    "distance", "distance_low", "distance_high", "probe_accuracy", "probe_low", "probe_high",
+    "tokens",
+)  # fmt: skip
+
 
 class Drift(Measure):
     tables = ("drift", "drift_points")
@@ -46,13 +51,9 @@ class Drift(Measure):
                     original = _joined([states[at][compared] for _, states, _, compared in clean])
                     substituted = _joined([part[at] for part in changed])
                     place = {"layer": layer, "at_layer": at, "text_lang": lang}
-                    accuracy, low, high = probe_accuracy(original, substituted, docs)
-                    numbers = {
-                        "distance": relative_distance(original, substituted),
-                        "tokens": len(docs),
-                    }
-                    probe = {"probe_accuracy": accuracy, "probe_low": low, "probe_high": high}
-                    yield draft, "drift", place | numbers | probe
+                    pair = (original, substituted, docs)
+                    numbers = (*relative_distance(*pair), *probe_accuracy(*pair), len(docs))
+                    yield draft, "drift", place | dict(zip(_NUMBERS, numbers, strict=True))
                     if len(drawn) > 1 and (at == last or self._is_traced(layer, at)):
                         points = tsne(original[drawn], substituted[drawn], self.options.seed)
                         for index, (x, y) in enumerate(points.tolist()):
