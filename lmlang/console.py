@@ -48,16 +48,19 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
 
 
 def _estimates(label: str, total: int) -> Callable[[int], None]:
-    start, done, due, worked = time.monotonic(), 0, 3.0, 0.0
+    """Results come in bursts. The rate is taken between their ends, which leaves out start-up."""
+    done, last, due = 0, 0.0, 3.0
+    first: tuple[float, int] | None = None
 
     def advance(amount: int) -> None:
-        nonlocal done, due, worked
-        elapsed = time.monotonic() - start
-        # A batch's results come in a burst, so the rate is judged only after one has ended.
-        if worked >= due and elapsed - worked > 0.01 and done + amount < total:
-            left = duration(max(worked * total / max(done, 1) - elapsed, 0))
-            note(f"{label}: {done:,} of {total:,}, about {left} to go")
-            due = elapsed + 60
-        done, worked = done + amount, elapsed
+        nonlocal done, last, due, first
+        now = time.monotonic()
+        if done and now - last > 0.001:
+            first = first or (last, done)
+            if (spent := last - first[0]) >= due and done + amount < total:
+                left = duration(spent * (total - done) / max(done - first[1], 1))
+                note(f"{label}: {done:,} of {total:,}, about {left} to go")
+                due = spent + 60
+        done, last = done + amount, now
 
     return advance

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -158,6 +159,12 @@ def test_text_stays_text_in_every_format(cli):
     ]
     rows = list(csv.reader(io.StringIO(cli("sql", query, "--format", "csv").out)))
     assert rows[1][1:3] == ["'=1+1", "-2"]
+
+
+def test_output_is_utf8_in_any_locale():
+    command = [sys.executable, "-m", "lmlang", "sql", "select chr(20070) as t", "--format", "csv"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert subprocess.check_output(command, env=environment).decode().split() == ["t", "书"]
 
 
 def test_ls_and_show_speak_json(cli, study):

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from rich import box
 from rich.console import Console
@@ -49,9 +49,9 @@ def print_table(
     columns = [column.to_pylist() for column in rows.slice(0, most).columns]
     for name, values in zip(rows.column_names, columns, strict=True):
         numeric = any(isinstance(value, int | float | Decimal) for value in values)
-        table.add_column(
-            Text(printable(name)), justify="right" if numeric else "left", overflow="fold"
-        )
+        whole = name in ("id", "artifact")  # so that they can be copied
+        justify: Literal["left", "right"] = "right" if numeric else "left"
+        table.add_column(Text(printable(name)), justify=justify, overflow="fold", no_wrap=whole)
     for row in zip(*columns, strict=True):
         table.add_row(*(Text(cell(value)) for value in row))
     if title:

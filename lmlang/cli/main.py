@@ -1,5 +1,6 @@
 """The `lmlang` command."""
 
+import io
 import os
 import sys
 from typing import Any, NoReturn
@@ -67,6 +68,8 @@ def build_cli() -> click.Group:
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     settings: dict[str, Any] = {}
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, the text is multilingual
     try:
         status = build_cli().main(arguments, "lmlang", standalone_mode=False, obj=settings)
         sys.stdout.flush()

@@ -176,8 +176,8 @@ class FeatureSearch:
                     }
                     for (k, f), n in fires.items()
                 ]
-        for (layer, feature, lang), rows in examples.items():
-            best = nlargest(_EXAMPLES, rows, key=lambda row: row["activation"])
+        for (layer, feature, lang), candidates in examples.items():
+            best = nlargest(_EXAMPLES, candidates, key=lambda row: row["activation"])
             labels = {"layer": layer, "feature": feature, "lang": lang}
             self.tables["feature_examples"] += [labels | row for row in best]
 

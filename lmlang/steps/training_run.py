@@ -82,7 +82,7 @@ class TrainingRun:
             f"{used[lang] / self.sizes[lang]:.1f} of {lang}" for lang in islice(used, 3)
         )
         note(
-            f"training {draft.facts['suite']}: {len(layers)} layers, {width:,} features, "
+            f"training {draft.facts['suite']}: {len(layers)} x {width:,} features, "
             f"{self.steps:,} steps of {self.batch:,} tokens (passes: {passes})"
         )
         # Weights, gradients and Adam's two moments, and the layer's share of the buffer.
