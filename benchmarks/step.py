@@ -46,7 +46,8 @@ def _compare(arch: str, x: Tensor, width: int, batch: int, l0: int) -> None:
     trainer.start(x[:16384], seed=0)
     large = d * width > 10**7
     # Twenty steps at a time, so that each timing includes one of the trainer's periodic checks.
-    ours = seconds(lambda: [trainer.step(next(batches)) for _ in range(20)], 1 if large else 2) / 20
+    repeats = 1 if large else 2 if batch > 512 else 15
+    ours = seconds(lambda: [trainer.step(next(batches)) for _ in range(20)], repeats) / 20
 
     sae, sample = trainer.finished().requires_grad_(), next(batches)
     theirs = lens_copy(sae)
@@ -85,4 +86,4 @@ def _sparsify_seconds(ours: torch.nn.Module, x: Tensor) -> float:
         optimiser.step()
         optimiser.zero_grad()
 
-    return seconds(step, 3)
+    return seconds(step, 3 if len(x) > 512 else 100)

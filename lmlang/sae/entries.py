@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -88,7 +89,9 @@ class Sparse:
 
     @cached_property
     def _by_column(self) -> tuple[Tensor, Tensor, Tensor]:
-        order = self.columns.int().sort(stable=True).indices
+        # Up to 16 bits, numpy's stable sort is a radix sort.
+        columns = self.columns.numpy().astype(np.min_scalar_type(self.shape[1] - 1))
+        order = torch.from_numpy(columns.argsort(kind="stable"))
         return order, self.rows.index_select(0, order), _starts(self.columns, self.shape[1])
 
 
