@@ -1,13 +1,22 @@
 """Progress and notes, on stderr."""
 
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, TextIO
 
 from rich.console import Console
 
-stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+def _plain_console(stream: TextIO, **options: Any) -> Console:
+    """Markup is off, since it prints users' text. A file has no width for anything to be cut to."""
+    width = None if stream.isatty() else 10_000
+    return Console(markup=False, emoji=False, highlight=False, width=width, **options)
+
+
+stdout, stderr = _plain_console(sys.stdout), _plain_console(sys.stderr, stderr=True)
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 

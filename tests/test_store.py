@@ -107,6 +107,8 @@ def test_simultaneous_writers_all_succeed_and_do_each_step_once(store):
         "attach '{}.db'",
         "set enable_external_access=true",
         "install httpfs",
+        "copy (select 1) to '{}'; select 1",
+        "create table kept as select 1",
     ],
 )
 def test_sql_touches_no_file(statement):

@@ -5,9 +5,9 @@ import sys
 import click
 
 from lmlang import api
-from lmlang.cli.display import print_json, print_results, print_rows, stdout
+from lmlang.cli.display import print_json, print_results, print_rows
 from lmlang.cli.options import chosen_store, references
-from lmlang.console import printable
+from lmlang.console import printable, stdout
 from lmlang.store.names import KINDS
 
 format_option = click.option(
@@ -48,7 +48,8 @@ def commands() -> list[click.Command]:
         if format_ == "json":
             print_json([artifact.manifest() for artifact in artifacts])
             return
-        print_rows(lineage_table(artifacts), format_)
+        lineage = lineage_table(artifacts)
+        print_rows(lineage.drop(["kind", "created"]) if format_ == "table" else lineage, format_)
         if format_ == "table":
             print_results(artifacts)
             stdout.print("\nTo make it again", style="bold")

@@ -16,18 +16,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from lmlang.console import printable
+from lmlang.console import printable, stdout
 from lmlang.errors import LmlangError
 from lmlang.store import Artifact
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# A file has no width, so nothing is wrapped or cut to fit one.
-stdout = Console(
-    markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 10_000
-)
 SUMMARY_ROWS = 40
+_MOST_COLUMNS, _COLUMN_WIDTH = 15, 10  # past that many, only those that fit are shown
 
 
 def cell(value: Any) -> str:
@@ -70,9 +67,19 @@ def print_results(artifacts: Sequence[Artifact], console: Console = stdout) -> N
             print_cards(rows, console)
         else:
             subtitle, table = view.table(rows)
+            crowded = table.num_columns > _MOST_COLUMNS
+            fitting = console.width // _COLUMN_WIDTH if crowded else table.num_columns
+            left_out, table = (
+                table.column_names[fitting:],
+                table.select(table.column_names[:fitting]),
+            )
             print_table(
                 table, console, " · ".join(filter(None, [view.title, subtitle])), SUMMARY_ROWS
             )
+            if left_out:
+                console.print(
+                    f"and {len(left_out)} more columns: {', '.join(left_out)}", style="dim"
+                )
 
 
 def print_rows(rows: pa.Table, format_: str) -> None:

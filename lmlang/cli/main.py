@@ -9,9 +9,9 @@ import click
 
 from lmlang import __version__, api
 from lmlang.cli import browse, recipes, sharing
-from lmlang.cli.display import print_results, stdout
+from lmlang.cli.display import print_results
 from lmlang.cli.options import chosen_store, common_options, references, step_parameters
-from lmlang.console import note, stderr
+from lmlang.console import note, stderr, stdout
 from lmlang.errors import LmlangError, first_line
 from lmlang.steps import STEPS, Step
 

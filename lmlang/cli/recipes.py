@@ -8,9 +8,9 @@ import click
 
 from lmlang import api
 from lmlang.cli.browse import example, format_option
-from lmlang.cli.display import print_results, print_rows, stdout
+from lmlang.cli.display import print_results, print_rows
 from lmlang.cli.options import chosen_store
-from lmlang.console import printable
+from lmlang.console import printable, stdout
 from lmlang.errors import LmlangError
 
 

@@ -12,7 +12,6 @@ from lmlang.errors import LmlangError, listing
 from lmlang.languages import require_languages
 from lmlang.models.locate import hub_file
 from lmlang.steps.base import Facts, Inputs, Step
-from lmlang.steps.checks import require_split
 from lmlang.steps.params import Commas, Seed, SortedSet
 from lmlang.store import Draft
 
@@ -78,7 +77,11 @@ class Score(Step):
             )
         if self.langid == "train" and "langid" in (self.metrics or ()):
             corpus = inputs["corpus"]
-            require_split("train", facts["langs"], corpus)
+            if missing := set(facts["langs"]) - set(corpus.facts["splits"]["train"]):
+                raise LmlangError(
+                    f"--langid train needs train text in {listing(sorted(missing))}, and "
+                    f"{corpus.id} has none; give a corpus that does as an argument"
+                )
             if len(corpus.facts["splits"]["train"]) < 2:
                 raise LmlangError(f"--langid train needs two languages, and {corpus.id} has one")
         return dict(facts)

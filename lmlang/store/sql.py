@@ -45,9 +45,10 @@ def query(store: Store, text: str, only: Sequence[Artifact] | None = None) -> pa
         for name, rows in catalogue(store, artifacts).items():
             connection.register(name, rows)
         try:
-            if (result := connection.sql(text)) is None:
+            statements = connection.extract_statements(text)
+            if not statements or statements[-1].type.name not in ("SELECT", "EXPLAIN"):
                 raise LmlangError("sql answers queries and changes nothing; try: from artifacts")
-            return result.to_arrow_table()
+            return connection.sql(text).to_arrow_table()
         except duckdb.PermissionException as error:
             raise LmlangError(
                 "sql reads the store's tables and touches no file; "
