@@ -70,7 +70,7 @@ _TITLES = {"text_lang": "{} text", "other_lang": "translated to {}", "rule": "{}
 
 
 def _lines(kind: Lines, rows: list[Row]) -> Figure:
-    same_scale = not {"metric", "rule"} & set(kind.panels)
+    same_scale = not {"metric", "suite"} & set(kind.panels)
     figure, panels = _grid(rows, kind.panels, 3, (3.4, 2.7), sharey=same_scale)
     names = [name for (name,) in grouped(rows, [kind.series])]
     handles: dict[str, Any] = {}

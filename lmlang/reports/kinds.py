@@ -48,7 +48,8 @@ class View:
     title: str
     figures: tuple[Lines | HeatMap | Scatter, ...] = ()
     spread: tuple[str, str] | None = None  # a table column per value of one, holding the other
-    hidden: tuple[str, ...] = ()  # left out of the spread table, and of the terminal's
+    hidden: tuple[str, ...] = ()
+    expands: bool = True  # a report's table has every column, and is not spread
     in_terminal: bool = True
     cards: bool = False  # the rows are features, shown with their text
 
@@ -65,8 +66,7 @@ class View:
 
     def table(self, rows: list[Row], whole: bool = False) -> tuple[str, pa.Table]:
         """The rows as a person reads them. A label that never varies moves into the subtitle."""
-        spread = None if whole and self.figures else self.spread
-        hidden = self.hidden if spread or not whole else ()
+        spread, hidden = (None, ()) if whole and self.expands else (self.spread, self.hidden)
         keys = [key for key in rows[0] if key not in hidden]
         identifying = [key for key in keys if key not in ("artifact", spread and spread[1])]
         if len(grouped(rows, identifying)) == len(rows):

@@ -59,7 +59,7 @@ VIEWS = (
     ),
     View(
         "substitution", "cloze_example", "One cloze item",
-        spread=("suite_and_answer", "token"), hidden=("layer",),
+        spread=("suite_and_answer", "token"), hidden=("layer",), expands=False,
     ),
     View(
         "lape", "lape", "LAPE: language-specific units",

@@ -86,7 +86,7 @@ def _crossed_u(run: Evidence) -> Finding:
 def _middle_drifts(run: Evidence) -> Finding:
     last = run.results[0].facts["depth"] - 1
     rows = run.of_suite("drift", run.second, text_lang=run.first, at_layer=last).to_pylist()
-    # Not the probe's accuracy, which is near 1 at every layer and so could show no hump.
+    # Not the probe's accuracy, which can be near 1 at every layer, and so hide a hump.
     return rules.humped(Curve.of(rows, "distance", "distance_low", "distance_high"), 0.1)
 
 
@@ -247,7 +247,7 @@ CLAIMS = (
     Claim(
         "The two languages' decoders are dissimilar at every layer.", "Appendix E", "bilingual",
         "Supported if the median best-match correlation is under 0.5 at every layer; otherwise "
-        "contradicted.",
+        "contradicted. Read it beside the similarity of two seeds in one language.",
         _decoders_differ,
     ),
     Claim(
