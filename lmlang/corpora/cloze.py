@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lmlang.corpora.formats import records
 from lmlang.corpora.source import Reading
+from lmlang.digests import file_digest
 from lmlang.errors import LmlangError
 from lmlang.languages import flores_code
 
@@ -35,6 +36,10 @@ def item_files(folder: str | None) -> dict[str, Path]:
             f"{root} must hold one LANG.csv or LANG/clean.csv for each of two languages or more"
         )
     return files
+
+
+def item_digests(folder: str | None) -> dict[str, str]:
+    return {lang: file_digest(path) for lang, path in item_files(folder).items()}
 
 
 def read_items(path: Path) -> dict[str, Item]:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import BeforeValidator
 
 from lmlang.console import note, progress
-from lmlang.digests import file_digest
 from lmlang.errors import LmlangError
 from lmlang.models.locate import ModelRef
 from lmlang.steps.base import Facts, Inputs
@@ -40,10 +39,9 @@ class Compare(OnDevice):
         return [(self.model_copy(update={"dtype": self.resolved_dtype(self.dtype)}), inputs)]
 
     def identity(self) -> dict[str, Any]:
-        from lmlang.corpora.cloze import item_files
+        from lmlang.corpora.cloze import item_digests
 
-        content = {lang: file_digest(path) for lang, path in item_files(self.items).items()}
-        return self.params() | {"items": content}
+        return self.params() | {"items": item_digests(self.items)}
 
     def describe(self, id_: str, inputs: Inputs) -> Facts:
         one, other = inputs.values()

@@ -24,7 +24,7 @@ from lmlang.models.vocabulary import Segment, Vocabulary
 from lmlang.sae.base import Sae
 from lmlang.sae.files import layer_file, load_sae
 from lmlang.steps.activations import Activations
-from lmlang.steps.walk import layer_groups
+from lmlang.steps.walk import bytes_per_layer, layer_groups
 from lmlang.store import Draft
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class FeatureSearch:
     @torch.no_grad()
     def run(self) -> None:
         suite = self.draft.input("sae")
-        size = suite.bytes // len(suite.facts["layers"])
+        size = bytes_per_layer(suite)
         for layers in layer_groups(self.facts["layers"], size, self.device):
             saes = {layer: load_sae(layer_file(suite.path, layer), self.device) for layer in layers}
             for topic, sentences in self.topics.items():

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field
 
 from lmlang.console import note, progress
-from lmlang.digests import file_digest
 from lmlang.languages import require_languages
 from lmlang.models.locate import ModelRef
 from lmlang.steps.base import Facts, Inputs
@@ -68,10 +67,9 @@ class Substitute(OnDevice):
     def identity(self) -> dict[str, Any]:
         if self.measure != "cloze":
             return self.params()
-        from lmlang.corpora.cloze import item_files
+        from lmlang.corpora.cloze import item_digests
 
-        content = {lang: file_digest(path) for lang, path in item_files(self.items).items()}
-        return self.params() | {"items": content}
+        return self.params() | {"items": item_digests(self.items)}
 
     def describe(self, id_: str, inputs: Inputs) -> Facts:
         sae = inputs["sae"]
@@ -110,14 +108,14 @@ class Substitute(OnDevice):
         from lmlang.models.batches import batch_tokens
         from lmlang.models.load import load_model, load_tokenizer
         from lmlang.sae.files import layer_file, load_sae
-        from lmlang.steps.walk import layer_groups
+        from lmlang.steps.walk import bytes_per_layer, layer_groups
 
         ref, layers = ModelRef.of(drafts[0].facts), drafts[0].facts["layers"]
         module = import_module(f"lmlang.steps.measures.{self.measure}")
         measure = getattr(module, self.measure.title())(self, drafts[0], load_tokenizer(ref))
         model = load_model(ref, self.dtype, choose_device(self.device))
         suites = {draft: draft.input("sae") for draft in drafts}
-        size = sum(suite.bytes // len(suite.facts["layers"]) for suite in suites.values())
+        size = sum(map(bytes_per_layer, suites.values()))
         # A layer also holds a batch's states: clean, ablated, and under each suite.
         token = 4 * model.module.config.get_text_config().hidden_size
         size += (len(suites) + 2) * batch_tokens(model.device) * token

@@ -14,7 +14,7 @@ from lmlang.sae.base import Codes, Sae
 from lmlang.sae.entries import Dense
 from lmlang.sae.files import layer_file, load_sae
 from lmlang.steps.activations import Activations
-from lmlang.store import Draft
+from lmlang.store import Artifact, Draft
 
 _TOKENS_AT_ONCE = 4096
 
@@ -33,6 +33,10 @@ class Piece:
         groups = torch.from_numpy(starts.cumsum() - 1).to(self.x.device)
         fires = self.codes.entries.group_sums(self.codes.values > 0, groups, int(starts.sum()))
         return self.rows[starts], fires.cpu().numpy()
+
+
+def bytes_per_layer(suite: Artifact) -> int:
+    return suite.bytes // len(suite.facts["layers"])
 
 
 def layer_groups(layers: list[int], bytes_each: int, device: torch.device) -> list[list[int]]:
@@ -60,7 +64,7 @@ class FeatureWalk:
         return load_sae(layer_file(self.suite.path, layer), self.acts.device)
 
     def __iter__(self) -> Iterator[Piece]:
-        size = self.suite.bytes // len(self.suite.facts["layers"]) if self.suite else 0
+        size = bytes_per_layer(self.suite) if self.suite else 0
         self.acts.prepare()
         groups = layer_groups(self.layers, size, self.acts.device)
         with progress("reading tokens", sum(self.offered) * len(groups)) as advance:
