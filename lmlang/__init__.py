@@ -11,10 +11,10 @@ __version__ = "0.1.0"
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that the command line starts quickly.
-    if not name.startswith("_") and name in (api := import_module("lmlang.api")).__all__:
-        return getattr(api, name)
+    if not name.startswith("_") and name in (public := import_module("lmlang.api").PUBLIC):
+        return public[name]
     raise AttributeError(f"module 'lmlang' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return ["__version__", *import_module("lmlang.api").__all__]
+    return ["__version__", *import_module("lmlang.api").PUBLIC]

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from lmlang import api
+from lmlang.api import browse as api
 from lmlang.cli.display import print_json, print_results, print_rows
 from lmlang.cli.options import chosen_store, references
 from lmlang.console import printable, stdout

@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 
 import click
 
-from lmlang import __version__, api
+from lmlang import __version__
+from lmlang.api.steps import FUNCTIONS
 from lmlang.cli import browse, recipes, sharing
 from lmlang.cli.display import print_results
 from lmlang.cli.options import chosen_store, common_options, references, step_parameters
@@ -28,7 +29,7 @@ def _step_command(step: type[Step]) -> click.Command:
             # A wrong option fails now, not after the pipe upstream has run.
             step.build({key: value for key, value in params.items() if key != "out"})
         inputs = arguments if step.positional else references(arguments)
-        function = getattr(api, step.command.replace("-", "_"))
+        function = FUNCTIONS[step.command.replace("-", "_")]
         made = function(*inputs, store=chosen_store(), name=name, **params)
         print_results(made, stdout if sys.stdout.isatty() else stderr)
         if not sys.stdout.isatty():

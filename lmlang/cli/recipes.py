@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from lmlang import api
+from lmlang.api import recipes as api
 from lmlang.cli.browse import example, format_option
 from lmlang.cli.display import print_results, print_rows
 from lmlang.cli.options import chosen_store

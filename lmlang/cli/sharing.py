@@ -2,7 +2,7 @@
 
 import click
 
-from lmlang import api
+from lmlang.api import sharing as api
 from lmlang.cli.browse import example
 from lmlang.cli.options import chosen_store, references
 

@@ -1,9 +1,6 @@
-"""What is shown of each kind of artifact, on the terminal and in a report, in this order."""
+"""The views of the substitution paper's results."""
 
-from collections.abc import Iterator, Sequence
-
-from lmlang.reports.kinds import HeatMap, Lines, Row, Scatter, View
-from lmlang.store import Artifact
+from lmlang.reports.kinds import Lines, Scatter, View
 
 _BY_SUITE, _BY_TEXT = ("model", "suite"), ("model", "text_lang")
 _DRIFT = (*_BY_SUITE, "text_lang")
@@ -13,7 +10,6 @@ _INTERVALS = (
 )  # fmt: skip
 
 VIEWS = (
-    View("claims", "claims", "The paper's claims", hidden=("source", "evidence", "rule")),
     View(
         "substitution", "substitution", "Substitution: CE ratio",
         (
@@ -87,51 +83,4 @@ VIEWS = (
         (Lines("layer", "correlation", "pairs", ("model", "suites"), "correlation"),),
         spread=("pairs", "correlation"),
     ),
-    View("layers", "selected_layers", "Selected layers"),
-    View(
-        "layers", "layer_scores", "Multilinguality and separability",
-        (Lines("layer", "share", "measure", _BY_SUITE, "share of correlation", marked="selected"),),
-        in_terminal=False,
-    ),
-    View(
-        "layers", "correlations", "How the language vectors correlate",
-        (HeatMap("other_lang", "lang", "correlation", (*_BY_SUITE, "layer")),),
-        in_terminal=False,
-    ),
-    View(
-        "scores", "steering", "Steering",
-        (Lines("layer", "value", "setting", ("model", "task", "metric"), "score, 0 to 100"),),
-        in_terminal=False,
-    ),
-    View("scores", "scores", "Scores", spread=("metric", "value"), hidden=("low", "high")),
-    View("generations", "generations", "Steered output"),
-    View(
-        "langvec", "langvecs", "Language vectors: length relative to a token's",
-        (Lines("layer", "relative_length", "lang", _BY_SUITE, "relative length"),),
-        spread=("lang", "relative_length"),
-    ),
-    View(
-        "sae", "sae_stats", "SAEs on held-out text",
-        (
-            Lines("layer", "explained_variance", "suite", label="explained variance"),
-            Lines("layer", "l0", "suite", label="L0"),
-        ),
-    ),
-    View(
-        "sae", "training", "Training",
-        (Lines("step", "explained_variance", "layer", _BY_SUITE, "explained variance"),),
-        in_terminal=False,
-    ),
-    View("acts", "tokens", "Tokens"),
-    View("corpus", "corpus", "Text"),
 )  # fmt: skip
-
-
-def views_with_rows(
-    artifacts: Sequence[Artifact], terminal: bool = False
-) -> Iterator[tuple[View, list[Row]]]:
-    kinds = {artifact.kind for artifact in artifacts}
-    for view in VIEWS:
-        wanted = view.kind in kinds and (view.in_terminal or not terminal)
-        if wanted and (rows := view.rows(artifacts)):
-            yield view, rows

@@ -1,0 +1,13 @@
+"""Every command as one call, with the same parameters. `--from` is `from_`."""
+
+from typing import Any
+
+from lmlang.api import browse, recipes, sharing, steps
+from lmlang.errors import LmlangError
+from lmlang.store import Artifact, Artifacts, Store
+
+PUBLIC: dict[str, Any] = (
+    {kind.__name__: kind for kind in (Artifact, Artifacts, LmlangError, Store)}
+    | steps.FUNCTIONS
+    | {name: getattr(part, name) for part in (browse, recipes, sharing) for name in part.__all__}
+)

@@ -1,0 +1,47 @@
+"""The calls that read the store."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lmlang.api.references import Reference, StoreLike, open_store
+from lmlang.errors import LmlangError
+from lmlang.store import Artifacts
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+__all__ = ["ls", "report", "show", "sql"]
+
+
+def sql(query: str, *, store: StoreLike = None) -> pa.Table:
+    """Query the store's tables with DuckDB's SQL. It cannot write."""
+    from lmlang.store import sql
+
+    return sql.query(open_store(store)[0], query)
+
+
+def ls(kind: str | None = None, *, store: StoreLike = None) -> pa.Table:
+    """List the store's artifacts, or those of one kind, oldest first."""
+    from lmlang.reports.listing import list_artifacts
+
+    return list_artifacts(open_store(store)[0], kind)
+
+
+def show(*references: Reference, store: StoreLike = None) -> Artifacts:
+    """The artifacts that references stand for, each with its `params`, `facts` and `table()`."""
+    return open_store(store, references)[1]
+
+
+def report(
+    *references: Reference, out: str | os.PathLike[str] | None = None, store: StoreLike = None
+) -> Path:
+    """Write the figures of some artifacts, and of all that they came from, as one HTML file."""
+    from lmlang.reports.html import write_report
+
+    artifacts = show(*references, store=store)
+    if not artifacts:
+        raise LmlangError("report needs an artifact; give its id or name")
+    return write_report(artifacts, out=Path(out) if out else None)
