@@ -88,6 +88,10 @@ class Step(BaseModel):
         """The jobs of this step, one per artifact, with `auto` and like defaults decided."""
         return [(self, inputs)]
 
+    def prerequisites(self, inputs: Inputs) -> list[tuple["Step", list[Artifact]]]:
+        """Other steps, with their inputs, whose one result each becomes an input of this job."""
+        return []
+
     def identity(self) -> dict[str, Any]:
         """What the id hashes beside the inputs. A step that reads files adds their content."""
         return self.params()
@@ -100,6 +104,14 @@ class Step(BaseModel):
         raise NotImplementedError
 
     def run(self, draft: Draft) -> None:
+        raise NotImplementedError
+
+    def shards(self, planned: Artifact) -> list[str]:
+        """The parts of the work that separate processes can do. It reads only facts."""
+        return []
+
+    def run_shard(self, planned: Artifact, shard: str) -> None:
+        """Leaves one part as checkpoints in the work folder, where `run` finds it done."""
         raise NotImplementedError
 
     @classmethod

@@ -19,6 +19,7 @@ from lmlang.store.names import ID_DIGITS, check_name
 class Job:
     step: Step
     artifact: Artifact
+    before: tuple["Job", ...] = ()  # inputs that the step makes for itself
 
 
 def run_step(
@@ -33,7 +34,9 @@ def plan(step: Step, given: Sequence[Artifact], store: Store) -> list[Job]:
     """Checks the inputs and gives the jobs. It writes nothing and loads no weights."""
     jobs = {}
     for chosen in _choose_inputs(step, given):
-        for settled, inputs in step.settle(chosen):
+        for settled, own in step.settle(chosen):
+            before = [job for first in settled.prerequisites(own) for job in plan(*first, store)]
+            inputs = own | {job.artifact.kind: job.artifact for job in before}
             input_ids = {kind: artifact.id for kind, artifact in inputs.items()}
             digest = digest_of([step.command, step.version, settled.identity(), input_ids])
             id_ = f"{step.makes}-{digest[:ID_DIGITS]}"
@@ -41,13 +44,15 @@ def plan(step: Step, given: Sequence[Artifact], store: Store) -> list[Job]:
                 facts = settled.describe(id_, inputs)
                 made_by = (step.makes, step.command, step.version, settled.params())
                 store.expect(Artifact(store, id_, *made_by, input_ids, facts))
-            jobs[id_] = Job(settled, store.get(id_))
+            jobs[id_] = Job(settled, store.get(id_), tuple(before))
     return list(jobs.values())
 
 
 def execute(jobs: list[Job], store: Store, name: str | None = None) -> Artifacts:
-    start = time.monotonic()
     new = [job for job in jobs if not store.has(job.artifact.id)]
+    for first in (first for job in new for first in job.before):
+        execute([first], store)
+    start = time.monotonic()
     if new:
         with store.claim(job.artifact.id for job in new):
             # Another process may have finished some while this one waited.
