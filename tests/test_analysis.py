@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from lmlang.analysis.bootstrap import bootstrap_interval
 from lmlang.analysis.lape import FiringCounts, andrylie_rule, lape, tang_rule
 from lmlang.analysis.reconstruction import ExplainedVariance, ce_ratio
+from lmlang.analysis.stability import resampled_multilinguality, stability
 from lmlang.analysis.vectors import diff_mean, multilinguality, select_layers
 
 seeds = st.integers(0, 10_000)
@@ -132,3 +133,25 @@ def test_the_bootstrap_interval_of_a_mean_matches_the_normal_one():
     margin = 1.96 * values.std() / 20
     assert (low, high) == pytest.approx((values.mean() - margin, values.mean() + margin), abs=0.015)
     assert bootstrap_interval(np.ones((1, 2)), sum) == (None, None)
+
+
+@pytest.mark.parametrize("by_token", [False, True])
+def test_a_resample_equals_reweighting_the_sentences_by_hand(by_token):
+    random = np.random.default_rng(1)
+    tokens = random.integers(1, 30, (5, 7))
+    sums = (random.normal(size=(5, 1, 40)) + random.normal(size=(5, 7, 40))) * tokens[..., None]
+    draw = np.random.default_rng(0).exponential(size=7)
+    counts = tokens @ draw
+    means = (sums * draw[:, None]).sum(1) / counts[:, None]
+    expected = multilinguality(np.corrcoef(diff_mean(means, counts if by_token else np.ones(5))))
+    scores = resampled_multilinguality(sums, tokens, by_token)
+    assert scores[0] == pytest.approx(expected) != scores[1]
+    assert not len(resampled_multilinguality(sums[:, :4], tokens[:, :4], by_token))
+
+
+def test_stability_counts_trials_that_lose_the_crossing():
+    curves = [[0.6, 0.51, 0.4, 0.3], [0.6, 0.55, 0.49, 0.3], [0.9, 0.8, 0.7, 0.6]]
+    trials = [select_layers(dict(enumerate(curve)), 0) for curve in curves]
+    found = stability(trials[0][0], trials)
+    assert (found.crosses, found.kept) == (pytest.approx(2 / 3), [True, False, False])
+    assert 1.09 < found.low < found.high < 1.84

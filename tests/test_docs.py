@@ -8,7 +8,7 @@ from lmlang.cli.reference import reference
 from lmlang.store.tables import CATALOGUE, TABLES
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "store/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("store/*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def test_the_command_reference_is_current():
@@ -22,7 +22,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_table_is_documented():
-    text = (ROOT / "store/README.md").read_text()
+    text = (ROOT / "store/tables.md").read_text()
     assert [name for name in TABLES | CATALOGUE if f"| `{name}` |" not in text] == []
 
 

@@ -32,56 +32,66 @@ class Langvec(OnDevice):
 
     def describe(self, id_: str, inputs: Inputs) -> Facts:
         facts = describe_comparison(inputs, self.langs, self.layers, self.split)
-        return facts | {"per_token": "sae" in inputs and inputs["sae"].facts["per_token"]}
+        per_token = "sae" in inputs and inputs["sae"].facts["per_token"]
+        return facts | {"per_token": per_token, "first_token": inputs["acts"].facts["keep_all"]}
 
     def run(self, draft: Draft) -> None:
         import numpy as np
+        import torch
         from safetensors.numpy import save_file
 
+        from lmlang.analysis.families import family
+        from lmlang.analysis.stability import FOLDS, resampled_multilinguality
         from lmlang.analysis.vectors import diff_mean
         from lmlang.steps.walk import FeatureWalk
 
         walk = FeatureWalk(draft, self.split, self.device, self.batch_size)
-        sums: dict[tuple[str, int, int], Any] = defaultdict(np.float64)
+        sums: dict[tuple[str, int, int], Any] = defaultdict(int)
         for piece in walk:
-            parts = {"dense": piece.x.sum(0), "norm": piece.x.norm(dim=-1).sum()}
-            if walk.suite:
-                parts["codes"] = piece.codes.entries.feature_sums(piece.codes.values)
+            folds = torch.from_numpy(piece.rows % FOLDS).to(piece.x.device)
+            by_fold = piece.codes.entries.group_sums(piece.codes.values, folds, FOLDS).cpu()
+            parts = {
+                "dense": piece.x.sum(0).cpu().double(),
+                "norm": piece.x.norm(dim=-1).sum().cpu().double(),
+                "own": by_fold.double().sum(0),
+                "folds": by_fold,
+                "fold_tokens": folds.bincount(minlength=FOLDS).cpu(),
+            }
             for name, part in parts.items():
-                sums[name, piece.layer, piece.lang] += part.cpu().double().numpy()
+                sums[name, piece.layer, piece.lang] += part.numpy()
 
-        def means(name: str, layer: int) -> np.ndarray:
-            counts = enumerate(walk.tokens[layer])
-            return np.array([sums[name, layer, lang] / count for lang, count in counts])
+        def totals(name: str, layer: int) -> np.ndarray:
+            return np.array([sums[name, layer, lang] for lang in range(len(walk.langs))])
 
         saved: dict[str, np.ndarray] = {}
+        by_token, families = self.pooling == "token", list(map(family, walk.langs))
         with draft.writer("langvecs") as append, draft.writer("correlations") as correlate:
             for layer, tokens in walk.tokens.items():
-                dense, sae = means("dense", layer), walk.sae(layer)
-                own = means("codes", layer) if sae else dense
+                own, dense = (totals(name, layer) / tokens[:, None] for name in ("own", "dense"))
+                sae = walk.sae(layer)
                 decoded = own @ sae.W_dec.cpu().double().numpy() if sae else dense
-                weights = (tokens if self.pooling == "token" else np.ones(len(tokens))).astype(
-                    float
-                )
+                weights = tokens.astype(float) if by_token else np.ones(len(tokens))
                 vectors = diff_mean(own, weights)
                 if (vectors.std(1) == 0).any():
                     raise LmlangError(
                         f"at layer {layer} a language does not differ from the others; "
                         "check that the corpus's languages have different text"
                     )
-                norm = np.average(means("norm", layer), weights=weights)
+                norm = np.average(totals("norm", layer) / tokens, weights=weights)
+                resampled = resampled_multilinguality(
+                    totals("folds", layer), totals("fold_tokens", layer), by_token
+                )
                 arrays = {"own": own, "decoded": decoded, "dense": dense, "weights": weights}
-                saved |= {
-                    f"{layer}.{name}": a for name, a in (arrays | {"norm": norm[None]}).items()
-                }
+                arrays |= {"norm": norm[None], "resampled": resampled}
+                saved |= {f"{layer}.{name}": array for name, array in arrays.items()}
                 unit = dense.shape[1] ** 0.5 if draft.facts["per_token"] else norm
+                lengths = np.linalg.norm(diff_mean(decoded, weights), axis=1)
                 append(
                     {
                         "layer": [layer] * len(tokens),
                         "lang": walk.langs,
                         "vector": list(vectors.astype(np.float32)),
-                        "relative_length": np.linalg.norm(diff_mean(decoded, weights), axis=1)
-                        / unit,
+                        "relative_length": lengths / unit,
                         "tokens": tokens,
                         "outliers": walk.offered - tokens,
                     }
@@ -92,6 +102,8 @@ class Langvec(OnDevice):
                         "lang": np.repeat(walk.langs, len(tokens)),
                         "other_lang": walk.langs * len(tokens),
                         "correlation": np.corrcoef(vectors).ravel(),
+                        "family": np.repeat(families, len(tokens)),
+                        "other_family": families * len(tokens),
                     }
                 )
         save_file(saved, draft.path / MEANS_FILE)

@@ -25,7 +25,7 @@ _USUAL_METRICS = {
     "translate": ("chrf", "langid", "spbleu"),
     "summarize": ("langid", "rougel"),
 }
-_SETTING = ("condition", "layer", "strength", "prompt_lang", "steer_lang")
+_SETTING = ("condition", "length", "layer", "strength", "prompt_lang", "steer_lang")
 _LANGID_ROWS = 1000  # per language, for --langid train
 
 

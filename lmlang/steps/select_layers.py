@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import Field
@@ -5,6 +6,7 @@ from pydantic import Field
 from lmlang.console import note
 from lmlang.errors import LmlangError
 from lmlang.steps.base import Facts, Inputs, Step
+from lmlang.steps.langvec import MEANS_FILE
 from lmlang.store import Draft
 
 FEWEST_LANGUAGES = 4
@@ -31,25 +33,52 @@ class SelectLayers(Step):
         return dict(langvec.facts)
 
     def run(self, draft: Draft) -> None:
-        from lmlang.analysis.vectors import multilinguality, select_layers
+        import numpy as np
+        from safetensors.numpy import load_file
 
-        count, layers = len(draft.facts["langs"]), draft.facts["layers"]
-        correlations = draft.input("langvec").table("correlations")["correlation"].to_numpy()
-        matrices = correlations.reshape(len(layers), count, count)
-        scores = dict(zip(layers, map(multilinguality, matrices), strict=True))
-        chosen = {pick.layer: pick.crossing_at for pick in select_layers(scores, self.tolerance)}
+        from lmlang.analysis.stability import left_out_multilinguality, stability
+        from lmlang.analysis.vectors import Selection, multilinguality, select_layers
+
+        langvec, langs, layers = draft.input("langvec"), draft.facts["langs"], draft.facts["layers"]
+        correlations = langvec.table("correlations")["correlation"].to_numpy()
+        curve = list(map(multilinguality, correlations.reshape(len(layers), len(langs), -1)))
+
+        def select(values: Iterable[float]) -> list[Selection]:
+            return select_layers(dict(zip(layers, values, strict=True)), self.tolerance)
+
+        chosen = {pick.layer: pick.crossing_at for pick in select(curve)}
         if None in chosen.values():
             note(f"no crossing between adjacent layers; layer {min(chosen)} is nearest to balance")
-        rows = [
-            {
-                "layer": layer,
-                "multilinguality": score,
-                "separability": 1 - score,
-                "floor": 1 / (count - 1),
-                "crossing": chosen.get(layer) is not None,
-                "crossing_at": chosen.get(layer),
-                "selected": layer in chosen,
-            }
-            for layer, score in scores.items()
-        ]
+        saved = load_file(langvec.path / MEANS_FILE)
+        perturbed = {"sentences": [saved[f"{layer}.resampled"] for layer in layers]}
+        if len(langs) > FEWEST_LANGUAGES:
+            perturbed["language"] = [
+                left_out_multilinguality(saved[f"{layer}.own"], saved[f"{layer}.weights"])
+                for layer in layers
+            ]
+        common = {"first_token": draft.facts["first_token"]}
+        rows = []
+        for layer, score, resampled in zip(layers, curve, perturbed["sentences"], strict=True):
+            low, high = np.percentile(resampled, [2.5, 97.5]) if len(resampled) else (None, None)
+            rows.append(
+                {"layer": layer, "multilinguality": score, "separability": 1 - score, **common}
+                | {"multilinguality_low": low, "multilinguality_high": high}
+                | {"floor": 1 / (len(langs) - 1), "selected": layer in chosen}
+                | {"crossing": chosen.get(layer) is not None, "crossing_at": chosen.get(layer)}
+            )
         draft.write("layer_scores", rows)
+
+        rows = []
+        for perturbation, by_layer in perturbed.items():
+            trials = list(map(select, zip(*by_layer, strict=False)))
+            for pick in select(curve) if trials else ():
+                found = stability(pick, trials)
+                lost = [lang for lang, kept in zip(langs, found.kept, strict=False) if not kept]
+                rows.append(
+                    {"perturbation": perturbation, "trials": len(trials), **common}
+                    | vars(pick)
+                    | vars(found)
+                    | {"same_layer": np.mean(found.kept)}
+                    | {"lost_without": lost if perturbation == "language" else None}
+                )
+        draft.write("crossings", rows)

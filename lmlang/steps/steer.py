@@ -137,7 +137,8 @@ class Steer(OnDevice):
                 if not (summarised := corpus.facts["summary_langs"]):
                     raise LmlangError(f"{corpus.id} has no summaries; give a corpus that does")
                 require_languages(self.to or (), summarised, f"for summaries, {corpus.id}")
-        return inherit(langvec, SUITE_FACTS) | {"task": self.task or "prompt", "langs": self.to}
+        facts = {"task": self.task or "prompt", "langs": self.to, "calibrated": []}
+        return inherit(langvec, SUITE_FACTS) | facts
 
     def run(self, draft: Draft) -> None:
         import torch
@@ -207,7 +208,7 @@ class Steer(OnDevice):
         )
         controls, langvec = self.controls or (), draft.input("langvec")
         for prompt_lang, to in product(self.prompt_langs or (), self.to or ()):
-            pair = {"prompt_lang": prompt_lang, "steer_lang": to}
+            pair = {"prompt_lang": prompt_lang, "steer_lang": to, "length": self.length}
             if "unsteered" in controls:
                 blank = dict.fromkeys(("layer", "strength", "from_lang", "relative_length"))
                 yield {"condition": "unsteered", **pair, **blank}, None

@@ -11,7 +11,7 @@ from lmlang.store.files import write_json
 
 KINDS = (
     "corpus", "acts", "sae", "substitution", "lape", "langvec", "layers", "generations", "scores",
-    "features", "comparison", "claims",
+    "features", "comparison", "claims", "calibration", "deltas",
 )  # fmt: skip
 ID_DIGITS = 16
 # Four digits set an id apart from a name such as `sae-1`, which must never pick another artifact.

@@ -14,7 +14,8 @@ def _table(*labels: str, **columns: pa.DataType) -> pa.Schema:
 
 _SUITE = ("model", "site", "suite", "sae", "sae_langs")
 _SETTING = {
-    "condition": TEXT, "layer": INT, "strength": REAL, "prompt_lang": TEXT, "steer_lang": TEXT,
+    "condition": TEXT, "length": TEXT, "layer": INT, "strength": REAL, "prompt_lang": TEXT,
+    "steer_lang": TEXT,
 }  # fmt: skip
 
 # fmt: off
@@ -87,10 +88,22 @@ TABLES = {
         *_SUITE, layer=INT, lang=TEXT, vector=pa.list_(pa.float32()), relative_length=REAL,
         tokens=INT, outliers=INT,
     ),
-    "correlations": _table(*_SUITE, layer=INT, lang=TEXT, other_lang=TEXT, correlation=REAL),
+    "correlations": _table(
+        *_SUITE, layer=INT, lang=TEXT, other_lang=TEXT, correlation=REAL, family=TEXT,
+        other_family=TEXT,
+    ),
     "layer_scores": _table(
         *_SUITE, layer=INT, multilinguality=REAL, separability=REAL, floor=REAL, crossing=FLAG,
-        crossing_at=REAL, selected=FLAG,
+        crossing_at=REAL, selected=FLAG, first_token=FLAG, multilinguality_low=REAL,
+        multilinguality_high=REAL,
+    ),
+    "crossings": _table(
+        *_SUITE, first_token=FLAG, layer=INT, crossing_at=REAL, perturbation=TEXT, trials=INT,
+        crosses=REAL, same_layer=REAL, low=REAL, high=REAL, lost_without=pa.list_(TEXT),
+    ),
+    "calibration": _table(
+        *_SUITE, "task", steer_lang=TEXT, layer=INT, strength=REAL, prompts=INT, passed=REAL,
+        degenerate=REAL, chosen=FLAG,
     ),
     "generations": _table(
         *_SUITE, "task", **_SETTING, from_lang=TEXT, relative_length=REAL, row=INT, source=TEXT,
