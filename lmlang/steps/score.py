@@ -26,7 +26,6 @@ _USUAL_METRICS = {
     "summarize": ("langid", "rougel"),
 }
 _SETTING = ("condition", "length", "layer", "strength", "prompt_lang", "steer_lang")
-_LANGID_ROWS = 1000  # per language, for --langid train
 
 
 class Score(Step):
@@ -144,20 +143,16 @@ class Score(Step):
         draft.write("scores", scores)
 
     def _identifier(self, draft: Draft) -> tuple[LanguageIdentifier, str]:
-        from lmlang.corpora.splits import row_order
         from lmlang.metrics.langid import LanguageIdentifier
+        from lmlang.steps.judging import trained_identifier
 
         if self.langid != "train":
             path = self._files()["langid"]
             identifier = LanguageIdentifier.load(path)
             require_languages(draft.facts["langs"], identifier.langs, self.langid)
             return identifier, f"fasttext:{file_digest(path)[:12]}"
-        corpus, texts = draft.input("corpus"), {}
-        for lang in corpus.facts["splits"]["train"]:
-            table = corpus.table("texts", ["row", "text"], lang=lang, split="train", role="text")
-            sample = row_order(table["row"].to_numpy(), self.seed)[:_LANGID_ROWS]
-            texts[lang] = [text[:400] for text in table["text"].take(sample).to_pylist()]
-        return LanguageIdentifier.train(texts, self.seed), f"fasttext:trained-on-{corpus.id}"
+        corpus = draft.input("corpus")
+        return trained_identifier(corpus, self.seed), f"fasttext:trained-on-{corpus.id}"
 
     def _quality_metrics(self) -> dict[str, Metric]:
         from lmlang.metrics import sacre
