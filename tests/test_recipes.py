@@ -122,6 +122,43 @@ def test_scalars_mean_what_their_option_needs():
     assert step.decoder_bias is False
 
 
+MAPPINGS = """\
+vars:
+  models: [{name: a/b, layers: "6,13"}, {name: c/d, layers: null}]
+  open: []
+steps:
+  acts: {run: cache-acts, matrix: {model: "${models}"}, model: "${model.name}",
+         layers: "${model.layers}"}
+  pulled: {run: train, matrix: {model: "${open}"}}
+  alone: {run: langvec, inputs: pulled}
+  after: {run: select-layers, inputs: alone}
+  both: {run: langvec, inputs: [acts, pulled]}
+show: [after, both]
+"""
+
+
+def test_a_matrix_point_brings_its_own_values():
+    Path("r.yaml").write_text(MAPPINGS)
+    one, other, _ = parse_recipe("r.yaml", None, {}).tasks
+    assert (one.label, one.step.model, one.step.layers) == ("acts (a/b)", "a/b", (6, 13))
+    assert (other.label, other.step.layers) == ("acts (c/d)", None)
+    settings = {"models": '[{name: e/f, layers: "1,2"}]', "open": "[{name: e/f, from: x}, g/h]"}
+    acts, same, another, *_ = parse_recipe("r.yaml", None, settings).tasks
+    assert acts.step.layers == (1, 2)
+    assert acts.agrees_with(same) and not acts.agrees_with(another)
+    with pytest.raises(lmlang.LmlangError, match="model 'e/f' has no 'layers'"):
+        parse_recipe("r.yaml", None, {"models": "[{name: e/f}]"})
+
+
+def test_an_empty_axis_skips_its_step_and_those_left_without_inputs():
+    Path("r.yaml").write_text(MAPPINGS)
+    recipe = parse_recipe("r.yaml", None, {})
+    assert {task.key: task.inputs for task in recipe.tasks} == {"acts": [], "both": ["acts"]}
+    assert recipe.main == ["both"]
+    with pytest.raises(lmlang.LmlangError, match="every step is skipped"):
+        parse_recipe("r.yaml", None, {"models": "[]"})
+
+
 @pytest.mark.parametrize(
     "saved", [{"encoding": "utf-8-sig", "newline": "\r\n"}, {"encoding": "utf-16"}]
 )

@@ -24,6 +24,13 @@ class RecipeResult:
 
 def run_recipe(plan: Plan) -> RecipeResult:
     recipe, store = plan.recipe, plan.store
+    for task, jobs in plan.tasks:
+        for job in (each for own in jobs for each in (*own.before, own)):
+            try:
+                if not store.has(job.artifact.id):
+                    job.step.prepare()
+            except LmlangError as error:
+                raise task.source.error("run", f"{task.label}: {error}") from error
     steps: dict[str, Artifacts] = {}
     numbered = enumerate(plan.tasks, 1)
     for (key, name), tasks in groupby(numbered, lambda item: (item[1][0].key, item[1][0].name)):

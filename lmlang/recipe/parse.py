@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from importlib import resources
 from itertools import product
@@ -39,8 +39,23 @@ class Task:
 
     @property
     def label(self) -> str:
-        values = ", ".join(map(str, self.point.values()))
+        values = ", ".join(str(_first(value)) for value in self.point.values())
         return f"{self.key} ({values})" if values else self.key
+
+    def agrees_with(self, other: Task) -> bool:
+        """Whether the two stand at the same point of every axis that both have."""
+        return all(_agree(self.point.get(axis, at), at) for axis, at in other.point.items())
+
+
+def _first(value: Any) -> Any:
+    """A point that is a mapping goes by its first value."""
+    return next(iter(value.values()), None) if isinstance(value, Mapping) else value
+
+
+def _agree(one: Any, other: Any) -> bool:
+    both = isinstance(one, Mapping) and isinstance(other, Mapping)
+    shared = one.keys() & other.keys() if both else ()
+    return _first(one) == _first(other) and all(one[key] == other[key] for key in shared)
 
 
 @dataclass(frozen=True)
@@ -103,8 +118,17 @@ def parse_recipe(source: str, scale: str | None, settings: Mapping[str, Any]) ->
     stem = re.sub(r"[^A-Za-z0-9_-]+", "-", Path(source).stem).strip("-_")[:50] or "recipe"
     prefix = stem if scale == next(iter(scales), None) else f"{stem}.{scale}"
     tasks: list[Task] = []
+    skipped: set[str] = set()
     for key in _running_order(steps):
-        tasks += _expand(key, steps.section(key), values, prefix, MAX_TASKS - len(tasks))
+        step = steps.section(key)
+        found = _expand(key, step, values, prefix, MAX_TASKS - len(tasks))
+        inputs = [name for name in step.names("inputs") if name not in skipped]
+        if not found or (step.names("inputs") and not inputs):
+            skipped.add(key)
+        else:
+            tasks += [replace(task, inputs=inputs) for task in found]
+    if not tasks:
+        raise root.error("steps", "every step is skipped, since a matrix has an empty list")
     for key in root.names("show"):
         if key not in steps:
             raise root.error("show", f"there is no step '{key}'; {suggest(key, steps)}")
@@ -120,13 +144,13 @@ def parse_recipe(source: str, scale: str | None, settings: Mapping[str, Any]) ->
         next(iter(later), None),
         caveat,
         tasks,
-        root.names("show") or last,
+        [key for key in root.names("show") or last if key not in skipped],
     )
 
 
 def _setting(value: Any) -> Any:
-    """On the command line, `[a, b]` is a list and `null` is an option's default."""
-    if isinstance(value, str) and (value in ("", "null") or value.startswith("[")):
+    """On the command line, `[a, {b: c}]` is YAML and `null` is an option's default."""
+    if isinstance(value, str) and (value in ("", "null") or value.startswith(("[", "{"))):
         return read_document(f"value: {value}".encode(), "--set")["value"]
     return value
 
@@ -157,7 +181,8 @@ def _expand(key: str, step: Section, values: dict[str, Any], prefix: str, room: 
     matrix = step.section("matrix")
     axes = {axis: _fill(matrix[axis], values, matrix, axis) for axis in matrix}
     axes = {axis: value if isinstance(value, list) else [value] for axis, value in axes.items()}
-    if not 0 < math.prod(map(len, axes.values())) <= room:
+    # A variable's empty list skips the step. One written in place is a slip.
+    if [] in matrix.values() or math.prod(map(len, axes.values())) > room:
         raise step.error("matrix", f"{key}: a recipe expands to between 1 and {MAX_TASKS:,} steps")
     overrides = {k.partition(".")[2]: v for k, v in values.items() if k.startswith(f"{key}.")}
     tasks = []
@@ -183,9 +208,18 @@ def _fill(value: Any, values: Mapping[str, Any], section: Section, key: str) -> 
     """Replaces `${name}`. Alone, it keeps the variable's type; within text, it must be text."""
 
     def look_up(name: str) -> Any:
-        if name not in values:
-            raise section.error(key, f"there is no variable '{name}'; {suggest(name, values)}")
-        return values[name]
+        head, dot, part = name.partition(".")
+        if head not in values:
+            raise section.error(key, f"there is no variable '{head}'; {suggest(head, values)}")
+        found = values[head]
+        if not dot:
+            return found
+        if not isinstance(found, Mapping):
+            raise section.error(key, f"'{head}' is no mapping; give it as {{{part}: VALUE, ...}}")
+        if part not in found:
+            problem = f"{head} '{_first(found)}' has no '{part}'; add it, if only as `{part}: null`"
+            raise section.error(key, problem)
+        return found[part]
 
     def as_text(match: re.Match[str]) -> str:
         if not isinstance(found := look_up(match[1]), str | int | float):
@@ -194,6 +228,8 @@ def _fill(value: Any, values: Mapping[str, Any], section: Section, key: str) -> 
 
     if isinstance(value, list):
         return [_fill(item, values, section, key) for item in value]
+    if isinstance(value, Mapping):
+        return {name: _fill(item, values, section, key) for name, item in value.items()}
     if not isinstance(value, str):
         return value
     whole = _VARIABLE.fullmatch(value)

@@ -60,8 +60,7 @@ def _inputs(
     found = [
         job.artifact
         for other, jobs in planned
-        if other.key == name
-        and all(task.point.get(axis, value) == value for axis, value in other.point.items())
+        if other.key == name and task.agrees_with(other)
         for job in jobs
     ]
     if not found:

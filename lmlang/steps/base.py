@@ -103,6 +103,9 @@ class Step(BaseModel):
         """
         raise NotImplementedError
 
+    def prepare(self) -> None:
+        """Fetches what the step will need, so that a recipe fails before any work."""
+
     def run(self, draft: Draft) -> None:
         raise NotImplementedError
 
