@@ -2,8 +2,15 @@
 
 import hashlib
 import json
-from functools import cache
+import os
+import re
+import time
+from contextlib import suppress
 from pathlib import Path
+
+# A file changed within one tick of its disk's clock keeps its times, and ticks are up to 2 s long.
+_SETTLED_NS = 3 * 10**9
+_WORTH_REMEMBERING = 1 << 22  # bytes
 
 
 def digest_of(value: object) -> str:
@@ -11,12 +18,33 @@ def digest_of(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, allow_nan=False).encode()).hexdigest()
 
 
-def file_digest(path: Path) -> str:
-    stat = path.stat()
-    return _read_digest(path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-
-
-@cache
-def _read_digest(path: Path, *_state: int) -> str:
+def read_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file, remembered between processes for as long as the file is untouched.
+
+    Every write moves a file's ctime, which no program can set back. Windows has no such time.
+    """
+    state = size, modified, changed, _ = _state(path)
+    settled = time.time_ns() - max(modified, changed) > _SETTLED_NS
+    if size < _WORTH_REMEMBERING or not settled or os.name == "nt":
+        return read_digest(path)
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "lmlang/digests"
+    memo = cache / digest_of([str(path.resolve()), state])
+    with suppress(OSError):
+        if re.fullmatch(b"[0-9a-f]{64}", known := memo.read_bytes()):
+            return known.decode()
+    digest = read_digest(path)
+    if _state(path) == state:
+        with suppress(OSError):  # a home that cannot be written only costs time
+            cache.mkdir(parents=True, exist_ok=True)
+            memo.write_text(digest, encoding="ascii")
+    return digest
+
+
+def _state(path: Path) -> tuple[int, int, int, int]:
+    stat = path.stat()
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino

@@ -2,12 +2,16 @@
 
 from typing import Any
 
-from lmlang.api import browse, recipes, sharing, steps
+from lmlang.api import browse, recipes, sharing, steps, upkeep
 from lmlang.errors import LmlangError
 from lmlang.store import Artifact, Artifacts, Store
 
 PUBLIC: dict[str, Any] = (
     {kind.__name__: kind for kind in (Artifact, Artifacts, LmlangError, Store)}
     | steps.FUNCTIONS
-    | {name: getattr(part, name) for part in (browse, recipes, sharing) for name in part.__all__}
+    | {
+        name: getattr(part, name)
+        for part in (browse, recipes, sharing, upkeep)
+        for name in part.__all__
+    }
 )

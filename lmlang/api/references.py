@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import TypeAlias
 
+from lmlang.errors import LmlangError
 from lmlang.store import Artifact, Artifacts, Store
 
 Reference: TypeAlias = "str | Artifact | Iterable[Reference]"
@@ -20,10 +21,24 @@ def _flatten(references: Iterable[Reference]) -> list[str | Artifact]:
     ]
 
 
+def _opened(store: StoreLike, items: list[str | Artifact]) -> tuple[Store, list[str]]:
+    store = store or next((item.store for item in items if isinstance(item, Artifact)), None)
+    spelt = [item.id if isinstance(item, Artifact) else item for item in items]
+    return store if isinstance(store, Store) else Store(store), spelt
+
+
 def open_store(store: StoreLike, references: Iterable[Reference] = ()) -> tuple[Store, Artifacts]:
     """The store, which by default is that of the artifacts given, and the artifacts in it."""
-    items = _flatten(references)
-    store = store or next((item.store for item in items if isinstance(item, Artifact)), None)
-    opened = store if isinstance(store, Store) else Store(store)
-    found = (opened.resolve(item.id if isinstance(item, Artifact) else item) for item in items)
-    return opened, Artifacts(artifact for some in found for artifact in some)
+    opened, spelt = _opened(store, _flatten(references))
+    return opened, Artifacts(artifact for one in spelt for artifact in opened.resolve(one))
+
+
+def open_ids(store: StoreLike, references: Iterable[Reference]) -> tuple[Store, list[str]]:
+    """The same as ids, which a damaged artifact has too. What a name has lost is left out."""
+    opened, spelt = _opened(store, _flatten(references))
+    ids: list[str] = []
+    for one in spelt:
+        if not (present := list(filter(opened.has, opened.resolve_ids(one)))):
+            raise LmlangError(f"all that '{one}' stands for was removed; `lmlang ls` has the rest")
+        ids += present
+    return opened, list(dict.fromkeys(ids))

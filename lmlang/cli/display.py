@@ -12,6 +12,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Literal
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 SUMMARY_ROWS = 40
+_MOST_FOLDED_ROWS = 100
 _MOST_COLUMNS, _COLUMN_WIDTH = 15, 10  # past that many, only those that fit are shown
 
 
@@ -42,20 +44,41 @@ def cell(value: Any) -> str:
 def print_table(
     rows: pa.Table, console: Console = stdout, title: str = "", most: int | None = None
 ) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    columns = [column.to_pylist() for column in rows.slice(0, most).columns]
-    for name, values in zip(rows.column_names, columns, strict=True):
-        numeric = any(isinstance(value, int | float | Decimal) for value in values)
-        whole = name in ("id", "artifact")  # so that they can be copied
-        justify: Literal["left", "right"] = "right" if numeric else "left"
-        table.add_column(Text(printable(name)), justify=justify, overflow="fold", no_wrap=whole)
-    for row in zip(*columns, strict=True):
-        table.add_row(*(Text(cell(value)) for value in row))
     if title:
         console.print(f"\n{printable(title)}", style="bold")
-    console.print(table)
+    shown = rows.slice(0, most)
+    names = [printable(name) for name in shown.column_names]
+    values = [column.to_pylist() for column in shown.columns]
+    numeric = [any(isinstance(v, int | float | Decimal) for v in column) for column in values]
+    columns = [list(map(cell, column)) for column in values]
+    if len(shown) > _MOST_FOLDED_ROWS:
+        _print_unfolded(names, numeric, columns, console)
+    else:
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        for name, right in zip(names, numeric, strict=True):
+            whole = name in ("id", "artifact")  # so that they can be copied
+            justify: Literal["left", "right"] = "right" if right else "left"
+            table.add_column(Text(name), justify=justify, overflow="fold", no_wrap=whole)
+        for row in zip(*columns, strict=True):
+            table.add_row(*map(Text, row))
+        console.print(table)
     if most is not None and len(rows) > most:
         console.print(f"and {len(rows) - most:,} more rows", style="dim")
+
+
+def _print_unfolded(
+    names: list[str], numeric: list[bool], columns: list[list[str]], console: Console
+) -> None:
+    """A line per row. rich's table would take a third of a second for each thousand."""
+    padded = []
+    for name, right, column in zip(names, numeric, columns, strict=True):
+        lengths = [(text, cell_len(text)) for text in (name, *column)]
+        width = max(length for _, length in lengths)
+        pad = str.rjust if right else str.ljust
+        padded.append([pad(text, width - length + len(text)) for text, length in lengths])
+    header, *lines = ("  ".join(row).rstrip() for row in zip(*padded, strict=True))
+    console.print(header, style="bold", soft_wrap=True)
+    print(*lines, sep="\n", file=console.file)
 
 
 def print_results(artifacts: Sequence[Artifact], console: Console = stdout) -> None:

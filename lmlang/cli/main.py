@@ -1,5 +1,6 @@
 """The `lmlang` command."""
 
+import errno
 import io
 import os
 import sys
@@ -9,12 +10,18 @@ import click
 
 from lmlang import __version__
 from lmlang.api.steps import FUNCTIONS
-from lmlang.cli import browse, recipes, sharing
+from lmlang.cli import browse, recipes, sharing, upkeep
 from lmlang.cli.display import print_results
 from lmlang.cli.options import chosen_store, common_options, references, step_parameters
 from lmlang.console import note, stderr, stdout
 from lmlang.errors import LmlangError, first_line
 from lmlang.steps import STEPS, Step
+
+_MAKE_ROOM = "make room (see `lmlang gc`); finished work is kept, so the same command resumes"
+_REMEDIES = {
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], _MAKE_ROOM),
+    **dict.fromkeys([errno.EROFS, errno.EACCES], "get access, or give another place"),
+}
 
 
 class _InOrder(click.Group):
@@ -55,6 +62,7 @@ def build_cli() -> click.Group:
             *sharing.commands(),
             recipes.group(),
             *browse.commands(),
+            *upkeep.commands(),
         ],
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
@@ -88,9 +96,17 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     except Exception as error:
         if settings.get("debug"):
             raise
-        unexpected = f"{type(error).__name__}: {first_line(error)}; --debug shows where"
-        status = _fail(str(error) if isinstance(error, LmlangError) else unexpected, 1)
+        status = _fail(_explained(error), 1)
     sys.exit(status or 0)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, LmlangError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno in _REMEDIES:
+        where = f"{error.filename}: " if error.filename else ""
+        return f"{where}{os.strerror(error.errno).lower()}; {_REMEDIES[error.errno]}"
+    return f"{type(error).__name__}: {first_line(error)}; --debug shows where"
 
 
 def _fail(message: str, status: int) -> int:

@@ -10,7 +10,10 @@ from typing import Any
 from lmlang.digests import digest_of, file_digest
 from lmlang.errors import LmlangError, first_line
 
-_MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".tiktoken")
+_MODEL_FILES = (
+    ".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".tiktoken", ".codes", ".spm",
+    ".vocab", ".tokenizer",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def _listing(store: Store, artifacts: Sequence[Artifact]) -> pa.Table:
 
 def _about(artifact: Artifact) -> str:
     facts = artifact.facts
-    langs = [lang[:3] for lang in facts["langs"]]
+    langs = [lang[:3] for lang in facts.get("langs", ())]
     parts = [
         facts.get("model", "").rpartition("/")[2],
         facts.get("suite"),

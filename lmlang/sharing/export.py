@@ -100,10 +100,7 @@ def _write_suite(suite: Artifact, root: Path, keep_paths: bool) -> None:
     shared = {key: value for key, value in facts.items() if key not in ("sae", "layers")}
     for layer in facts["layers"]:
         source, folder = layer_file(suite.path, layer), root / f"layer_{layer}"
-        if file_digest(source) != suite.files[source.name]["sha256"]:
-            raise LmlangError(
-                f"layer {layer} of {suite.id} is damaged; remove it and make it again"
-            )
+        suite.require_whole(read=True, only=source.name)
         cfg, tensors = to_lens(load_sae(source))
         cfg["metadata"] = metadata | {"hook_name": hooks[layer]}
         folder.mkdir(parents=True)

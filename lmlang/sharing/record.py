@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lmlang.errors import LmlangError
 from lmlang.store import Artifact
+from lmlang.store.artifact import generations
 
 CONFIG, WEIGHTS, RECORD = "cfg.json", "sae_weights.safetensors", "lmlang.json"
 ORIGIN = "origin.json"  # in a pulled artifact, which has no ancestors to ask
@@ -69,7 +70,8 @@ def origin_of(suite: Artifact) -> Origin:
     """The suite's data and training options, with no path of this machine in them."""
     if ORIGIN in suite.files:
         return Origin(**json.loads((suite.path / ORIGIN).read_text(encoding="utf-8")))
-    sources = suite.input("acts").input("corpus").params["sources"]
+    ancestors = (found for level in generations([suite]) for found in level)
+    sources = [s for found in ancestors if found.kind == "corpus" for s in found.params["sources"]]
     names = ("local files" if is_path(source) else source for source in sources)
     options = {k: v for k, v in suite.params.items() if v is not None and "/" not in str(v)}
     return Origin(data=list(dict.fromkeys(names)), training=options)

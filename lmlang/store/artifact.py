@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lmlang.digests import read_digest
 from lmlang.errors import LmlangError, suggest
 
 if TYPE_CHECKING:
@@ -15,6 +18,13 @@ if TYPE_CHECKING:
     from lmlang.store.store import Store
 
 MANIFEST = "manifest.json"
+
+
+class Damaged(LmlangError):
+    def __init__(self, id_: str, cause: str) -> None:
+        super().__init__(
+            f"{id_} is damaged ({cause}); run `lmlang rm --keep-dependants {id_}` and make it again"
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +43,7 @@ class Artifact:
     files: dict[str, dict[str, Any]] = field(default_factory=dict)
     software: dict[str, str] = field(default_factory=dict)
     created: str | None = None
+    sha256: str | None = None  # of the rest of the manifest
 
     def __repr__(self) -> str:
         return self.id
@@ -53,17 +64,55 @@ class Artifact:
     def manifest(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "store"}
 
+    def manifest_digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.manifest() | {"sha256": None}).encode()).hexdigest()
+
+    def damage(self, read: bool, only: str | None = None) -> Iterator[tuple[str, str]]:
+        """Each file that is not as it was written, and how. Without `read`, only sizes count."""
+        if read and not only and self.sha256 != self.manifest_digest():
+            yield MANIFEST, "altered"
+        for name in [only] if only else self.files:
+            path, written = self.path / name, self.files[name]
+            try:
+                if (size := path.stat().st_size) != written["bytes"]:
+                    yield name, "truncated" if size < written["bytes"] else "altered"
+                elif read and read_digest(path) != written["sha256"]:
+                    yield name, "altered"
+            except FileNotFoundError:
+                yield name, "missing"
+            except OSError as error:
+                yield name, f"unreadable: {error.strerror}"
+
+    def require_whole(self, read: bool, only: str | None = None) -> None:
+        for name, problem in self.damage(read, only):
+            raise Damaged(self.id, f"{name} is {problem}")
+
     def input(self, kind: str) -> Artifact:
         return self.store.get(self.inputs[kind])
 
     def table(self, name: str, columns: list[str] | None = None, **equal_to: object) -> pa.Table:
-        """One of this artifact's tables, or the rows of it whose columns have the given values."""
+        """One of this artifact's tables, or the rows of it whose columns have the given values.
+
+        A column that is newer than the artifact is null.
+        """
+        import pyarrow as pa
         import pyarrow.parquet as pq
+
+        from lmlang.store.tables import TABLES
 
         if name not in self.tables:
             raise LmlangError(f"{self.id} has no table '{name}'; {suggest(name, self.tables)}")
-        filters = [(column, "=", value) for column, value in equal_to.items()] or None
-        return pq.read_table(self.path / f"{name}.parquet", columns=columns, filters=filters)
+        try:
+            return pq.read_table(
+                self.path / f"{name}.parquet",
+                columns=columns,
+                filters=[(column, "=", value) for column, value in equal_to.items()] or None,
+                schema=TABLES.get(name),
+                page_checksum_verification=True,
+            )
+        except (OSError, pa.ArrowException):
+            self.require_whole(read=True, only=f"{name}.parquet")
+            raise
 
 
 class Artifacts(list[Artifact]):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from lmlang.digests import file_digest
+from lmlang.digests import read_digest
 from lmlang.store.artifact import MANIFEST, Artifact
 from lmlang.store.files import sync, write_json
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     Rows: TypeAlias = list[dict[str, Any]] | dict[str, Any] | pa.Table
 
+STAGED = "staged"
 _SOFTWARE = ("lmlang", "torch", "transformers", "sacrebleu")
 
 
@@ -35,9 +36,12 @@ class Draft:
         self.input = planned.input
         self.measured: dict[str, Any] = {}
         self.work = planned.store.work_folder(planned.id)  # checkpoints here outlive a failure
-        self.path = self.work / "staged"
+        self.path = self.work / STAGED
 
     def __enter__(self) -> Draft:
+        store = self.artifact.store
+        for id_ in filter(store.has, self.artifact.inputs.values()):
+            store.get(id_).require_whole(read=False)
         shutil.rmtree(self.path, ignore_errors=True)
         self.path.mkdir(parents=True)
         return self
@@ -78,7 +82,8 @@ class Draft:
                 columns = columns.append_column(name, column)
             file.write_table(columns.select(schema.names))
 
-        with pq.ParquetWriter(self.path / f"{table}.parquet", schema, compression="zstd") as file:
+        path = self.path / f"{table}.parquet"
+        with pq.ParquetWriter(path, schema, compression="zstd", write_page_checksum=True) as file:
             yield append
 
     def _commit(self) -> None:
@@ -86,7 +91,7 @@ class Draft:
         for path in sorted(self.path.rglob("*")):
             sync(path)
             if path.is_file():
-                entry = {"bytes": path.stat().st_size, "sha256": file_digest(path)}
+                entry = {"bytes": path.stat().st_size, "sha256": read_digest(path)}
                 files[path.relative_to(self.path).as_posix()] = entry
         software = {
             name: sys.modules[name].__version__ for name in _SOFTWARE if name in sys.modules
@@ -94,6 +99,7 @@ class Draft:
         finished = replace(
             self.artifact, measured=self.measured, files=files, software=software, created=now()
         )
+        finished = replace(finished, sha256=finished.manifest_digest())
         write_json(self.path / MANIFEST, finished.manifest())
         finished.path.parent.mkdir(exist_ok=True)
         self.path.rename(finished.path)

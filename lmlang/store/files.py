@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp")
 
 
 def sync(path: Path) -> None:

@@ -10,9 +10,11 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
+from pyarrow.fs import LocalFileSystem
 
-from lmlang.errors import LmlangError
-from lmlang.store.artifact import Artifact
+from lmlang.console import note
+from lmlang.errors import LmlangError, suggest
+from lmlang.store.artifact import Artifact, Damaged
 from lmlang.store.store import Store
 from lmlang.store.tables import CATALOGUE, TABLES
 
@@ -26,6 +28,15 @@ _SEALED: dict[str, Any] = {
     "temp_directory": "",
     "lock_configuration": True,
 }
+_QUERIES = ("SELECT", "EXPLAIN", "MULTI")  # a PIVOT is several statements
+_MISTAKES = (
+    duckdb.ParserException,
+    duckdb.BinderException,
+    duckdb.CatalogException,
+    duckdb.ConversionException,
+)
+# With one of these words, a query may reach tables that it does not spell out.
+_INDIRECT = re.compile(r"\b(show|information_schema|duckdb_\w+|sqlite_\w+|pg_\w+|query\w*\s*\()")
 
 
 def bundled_query(name: str) -> str:
@@ -35,18 +46,57 @@ def bundled_query(name: str) -> str:
 def query(store: Store, text: str, only: Sequence[Artifact] | None = None) -> pa.Table:
     """Runs a query over the whole store, or over `only` some of its artifacts."""
     artifacts = store.artifacts() if only is None else only
+    wanted = TABLES.keys() | CATALOGUE.keys()
+    if not _INDIRECT.search(text.lower()):
+        wanted &= set(re.findall(r"\w+", text.lower()))  # the others' files would only cost time
+    owners: dict[str, list[Artifact]] = {name: [] for name in TABLES.keys() & wanted}
+    for artifact in artifacts if owners else ():
+        for name in owners.keys() & artifact.tables:
+            owners[name].append(artifact)
+    _leave_out_damaged(owners, read=False, refuse=only is not None)
+    derived = {name: _catalogue(name, store, artifacts) for name in CATALOGUE.keys() & wanted}
+    try:
+        return _run(text, owners, derived)
+    except _Unreadable:
+        if not _leave_out_damaged(owners, read=True, refuse=only is not None):
+            raise
+        return _run(text, owners, derived)
+
+
+class _Unreadable(LmlangError):
+    """The query is sound, and failed on the way."""
+
+
+def _leave_out_damaged(owners: dict[str, list[Artifact]], read: bool, refuse: bool) -> bool:
+    found = False
+    for name, artifacts in owners.items():
+        for artifact in list(artifacts):
+            try:
+                artifact.require_whole(read, only=f"{name}.parquet")
+            except Damaged as error:
+                if refuse:
+                    raise
+                note(f"left out: {error}", style="yellow")
+                artifacts.remove(artifact)
+                found = True
+    return found
+
+
+def _run(text: str, owners: dict[str, list[Artifact]], derived: dict[str, pa.Table]) -> pa.Table:
+    checked = ds.ParquetFragmentScanOptions(page_checksum_verification=True)
+    parquet = ds.ParquetFileFormat(default_fragment_scan_options=checked)
+    tables = dict(derived)
+    for name, artifacts in owners.items():
+        files = [f"{artifact.path}/{name}.parquet" for artifact in artifacts]
+        tables[name] = ds.FileSystemDataset.from_paths(
+            files, TABLES[name], parquet, LocalFileSystem()
+        )
     with duckdb.connect(":memory:", config=_SEALED) as connection:
-        files: dict[str, list[str]] = {name: [] for name in TABLES}
-        for artifact in artifacts:
-            for name in files.keys() & artifact.tables:
-                files[name].append(f"{artifact.path}/{name}.parquet")
-        for name, schema in TABLES.items():
-            connection.register(name, ds.dataset(files[name], schema=schema, format="parquet"))
-        for name, rows in catalogue(store, artifacts).items():
-            connection.register(name, rows)
+        for name, table in tables.items():
+            connection.register(name, table)
         try:
             statements = connection.extract_statements(text)
-            if not statements or statements[-1].type.name not in ("SELECT", "EXPLAIN"):
+            if not statements or statements[-1].type.name not in _QUERIES:
                 raise LmlangError("sql answers queries and changes nothing; try: from artifacts")
             return connection.sql(text).to_arrow_table()
         except duckdb.PermissionException as error:
@@ -54,16 +104,24 @@ def query(store: Store, text: str, only: Sequence[Artifact] | None = None) -> pa
                 "sql reads the store's tables and touches no file; "
                 "redirect --format csv to save a result"
             ) from error
-        except duckdb.Error as error:
+        except (duckdb.Error, OSError) as error:
+            if missing := re.search(r"Table with name (\S+) does not exist", str(error)):
+                hint = suggest(missing[1], [*TABLES, *CATALOGUE])
+                raise LmlangError(f"there is no table '{missing[1]}'; {hint}") from error
             cause = re.split(r"\n+LINE \d+:", str(error))[0]
-            raise LmlangError(" ".join(cause.split())) from error
+            mistaken = isinstance(error, _MISTAKES)
+            raise (LmlangError if mistaken else _Unreadable)(" ".join(cause.split())) from error
 
 
-def catalogue(store: Store, artifacts: Sequence[Artifact]) -> dict[str, pa.Table]:
-    records = store.names.records()
-    newest = {record["artifact"]: record for record in records}
-    rows: dict[str, list[dict[str, Any]]] = {
-        "artifacts": [
+def _catalogue(name: str, store: Store, artifacts: Sequence[Artifact]) -> pa.Table:
+    rows: list[dict[str, Any]]
+    if name == "lineage":
+        rows = [{"artifact": a.id, "input": id_} for a in artifacts for id_ in a.inputs.values()]
+    elif name == "names":
+        rows = [record for record in store.names.records() if store.has(record["artifact"])]
+    else:
+        newest = {record["artifact"]: record for record in store.names.records()}
+        rows = [
             {
                 **newest.get(artifact.id, {}),
                 "id": artifact.id,
@@ -74,12 +132,5 @@ def catalogue(store: Store, artifacts: Sequence[Artifact]) -> dict[str, pa.Table
                 "bytes": artifact.bytes,
             }
             for artifact in artifacts
-        ],
-        "lineage": [
-            {"artifact": artifact.id, "input": id_}
-            for artifact in artifacts
-            for id_ in artifact.inputs.values()
-        ],
-        "names": records,
-    }
-    return {name: pa.Table.from_pylist(rows[name], schema) for name, schema in CATALOGUE.items()}
+        ]
+    return pa.Table.from_pylist(rows, CATALOGUE[name])

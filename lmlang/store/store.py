@@ -2,20 +2,20 @@
 
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 
 from lmlang.console import note
 from lmlang.errors import LmlangError, first_line, listing, suggest
-from lmlang.store.artifact import MANIFEST, Artifact
+from lmlang.store.artifact import MANIFEST, Artifact, Damaged, generations
 from lmlang.store.files import write_json
-from lmlang.store.names import ID_DIGITS, ID_PREFIX, Names
+from lmlang.store.locks import Locks
+from lmlang.store.names import ID, ID_PREFIX, Names
 
 FORMAT = 1
 MARKER = "lmlang-store.json"
-_ID = re.compile(rf"[a-z]+-[0-9a-f]{{{ID_DIGITS}}}")
 
 
 class Store:
@@ -24,11 +24,18 @@ class Store:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = Path(path or os.environ.get("LMLANG_STORE") or "store").expanduser().absolute()
         self.names = Names(self.path / "names")
+        self.locks = Locks(self.path / "locks")
+        self._artifacts = self.path / "artifacts"
         self._planned: dict[str, Artifact] = {}
         if self.path.is_file():
             raise LmlangError(f"the store {self.path} is a file; give a folder to --store")
         if (marker := self.path / MARKER).exists():
-            found = json.loads(marker.read_bytes())["format"]
+            try:
+                found = int(json.loads(marker.read_bytes())["format"])
+            except (ValueError, LookupError, TypeError):
+                raise LmlangError(
+                    f'{marker} is damaged; write {{"format": {FORMAT}}} in it to open the store'
+                ) from None
             if found > FORMAT:
                 raise LmlangError(
                     f"{self.path} is a store of format {found}, and this lmlang reads up to "
@@ -36,7 +43,7 @@ class Store:
                 )
 
     def folder(self, id_: str) -> Path:
-        return self.path / "artifacts" / id_
+        return self._artifacts / id_
 
     def work_folder(self, id_: str) -> Path:
         return self.path / "work" / id_
@@ -45,8 +52,8 @@ class Store:
         return self.folder(id_).is_dir()
 
     def ids(self) -> list[str]:
-        names = (path.name for path in self.path.glob("artifacts/*"))
-        return sorted(filter(_ID.fullmatch, names))
+        names = os.listdir(self._artifacts) if self._artifacts.is_dir() else []  # noqa: PTH208
+        return sorted(filter(ID.fullmatch, names))
 
     def expect(self, planned: Artifact) -> None:
         """Lets later steps be planned on an artifact that is not made yet."""
@@ -61,12 +68,15 @@ class Store:
                 return self._planned[id_]
             raise LmlangError(f"{id_} is not in the store {self.path}; make it again")
         try:
-            return Artifact(self, **json.loads((self.folder(id_) / MANIFEST).read_bytes()))
-        except (OSError, ValueError, TypeError) as error:
-            raise LmlangError(
-                f"{id_} is damaged ({first_line(error)}); delete {self.folder(id_)} "
-                "and make it again"
-            ) from error
+            found = Artifact(self, **json.loads((self.folder(id_) / MANIFEST).read_bytes()))
+            datetime.fromisoformat(found.created or "")
+            if found.id != id_ or found.bytes < 0 or not isinstance(found.inputs, dict):
+                raise ValueError("its manifest is not its own")
+        except PermissionError as error:
+            raise LmlangError(f"you may not read {self.folder(id_)}; ask its owner") from error
+        except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
+            raise Damaged(id_, first_line(error)) from error
+        return found
 
     def artifacts(self) -> list[Artifact]:
         """Every readable artifact, oldest first. A damaged one is named and left out."""
@@ -80,25 +90,36 @@ class Store:
 
     def resolve(self, reference: str) -> list[Artifact]:
         """What an id, a unique prefix of one, `NAME` or `NAME@VERSION` stands for."""
+        ids = self.resolve_ids(reference)
+        # Neither an older version nor what is left of this one may stand in for it.
+        if removed := [id_ for id_ in ids if not self.has(id_)]:
+            raise LmlangError(
+                f"'{reference}' stands for {listing(removed, 4)}, which was removed; make it "
+                "again, or give an id or an older NAME@VERSION"
+            )
+        return [self.get(id_) for id_ in ids]
+
+    def resolve_ids(self, reference: str) -> list[str]:
+        """Those of a name may be of artifacts that have been removed."""
         name, at, version = reference.partition("@")
         if versions := self.names.versions(name):
             wanted = version if at else str(max(versions))
-            if not wanted.isdecimal() or int(wanted) not in versions:
+            if wanted not in map(str, versions):
                 raise LmlangError(
-                    f"'{name}' has no version '{version}'; it has {listing(versions)}"
+                    f"'{name}' has no version '{version[:20]}'; it has {listing(versions)}"
                 )
-            return [self.get(id_) for id_ in versions[int(wanted)]]
-        if _ID.fullmatch(reference) and self.has(reference):
-            return [self.get(reference)]
+            return self.names.ids(name, int(wanted))
+        if ID.fullmatch(reference) and self.has(reference):
+            return [reference]
         is_prefix = ID_PREFIX.fullmatch(reference)
         matches = [id_ for id_ in self.ids() if is_prefix and id_.startswith(reference)]
         if len(matches) > 1:
             raise LmlangError(f"'{reference}' matches {listing(matches, 4)}; give more of the id")
         if not matches:
-            hint = suggest(name, self.names.all())
+            hint = suggest(name[:100], self.names.all())
             remedy = hint if hint.endswith("?") else "`lmlang ls` shows what it holds"
             raise LmlangError(f"nothing is called '{reference[:80]}' in {self.path}; {remedy}")
-        return [self.get(matches[0])]
+        return matches
 
     def create(self) -> None:
         if not (self.path / MARKER).exists():
@@ -106,17 +127,14 @@ class Store:
 
     @contextmanager
     def claim(self, ids: Iterable[str]) -> Iterator[None]:
-        """Holds the right to make these artifacts, waiting for any process that is at them."""
-        from filelock import FileLock, Timeout
+        """Holds the right to make these artifacts, waiting for any process that is at them.
 
+        Meanwhile `rm` and `gc` spare their work folders and all that they were planned from.
+        """
         self.create()
-        (self.path / "locks").mkdir(exist_ok=True)
-        with ExitStack() as held:
-            for id_ in sorted(set(ids)):  # one order everywhere, so no deadlock
-                lock = FileLock(self.path / "locks" / id_)
-                try:
-                    held.enter_context(lock.acquire(blocking=False))
-                except Timeout:
-                    note(f"waiting for another process that is making {id_}")
-                    held.enter_context(lock.acquire())
+        with self.locks.claim({key: self._ancestors(key.partition(".")[0]) for key in ids}):
             yield
+
+    def _ancestors(self, id_: str) -> list[str]:
+        levels = generations([self._planned[id_]] if id_ in self._planned else [])
+        return [parent for level in levels for found in level for parent in found.inputs.values()]

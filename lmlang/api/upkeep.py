@@ -1,0 +1,69 @@
+"""The calls that check the store, and remove from it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lmlang.api.references import Reference, StoreLike, open_ids, open_store
+from lmlang.errors import LmlangError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+__all__ = ["gc", "rm", "verify"]
+
+
+def rm(
+    *references: Reference,
+    cascade: bool = False,
+    keep_dependants: bool = False,
+    store: StoreLike = None,
+) -> pa.Table:
+    """Remove artifacts. It refuses one that others came from, or that a running step needs."""
+    import pyarrow as pa
+
+    from lmlang.store.upkeep import remove
+
+    if cascade and keep_dependants:
+        raise LmlangError("give --cascade or --keep-dependants, not both")
+    opened, ids = open_ids(store, references)
+    if not ids:
+        raise LmlangError("rm needs an artifact; give its id or name")
+    return pa.Table.from_pylist(remove(opened, ids, cascade, keep_dependants))
+
+
+def gc(
+    *,
+    checkpoints: bool = False,
+    unnamed: bool = False,
+    dry_run: bool = False,
+    store: StoreLike = None,
+) -> pa.Table:
+    """Remove what killed commands left half written, and list what else could go.
+
+    Results and checkpoints stay unless you ask. Running work always stays.
+    """
+    import pyarrow as pa
+
+    from lmlang.store.upkeep import CHECKPOINTS, LEFTOVER, UNNAMED, collect
+
+    asked = {LEFTOVER: True, CHECKPOINTS: checkpoints, UNNAMED: unnamed}
+    rows = collect(open_store(store)[0], {what for what in asked if asked[what]}, dry_run)
+    text = pa.string()
+    schema = pa.schema({"path": text, "what": text, "bytes": pa.int64(), "action": text})
+    return pa.Table.from_pylist(rows, schema)
+
+
+def verify(*references: Reference, store: StoreLike = None) -> pa.Table:
+    """Check every file of some artifacts, or of the whole store, against its checksum.
+
+    It lists each damaged file, with the artifacts that came from the damaged one.
+    """
+    import pyarrow as pa
+
+    from lmlang.store import upkeep
+
+    opened, ids = open_ids(store, references)
+    texts = dict.fromkeys(("artifact", "file", "problem"), pa.string())
+    schema = pa.schema(texts | {"dependants": pa.list_(pa.string())})
+    return pa.Table.from_pylist(upkeep.verify(opened, ids or None), schema)
