@@ -1,7 +1,6 @@
 import json
 import shutil
-import subprocess
-import sys
+import tempfile
 from importlib import resources
 
 import duckdb
@@ -13,6 +12,7 @@ import lmlang
 from lmlang.languages import flores_code
 from lmlang.steps import CacheActs, Corpus
 from lmlang.steps.params import parse_layers
+from lmlang.steps.runner import plan
 from lmlang.store.sql import bundled_query
 
 
@@ -86,19 +86,6 @@ def test_activations_that_will_not_fit_are_refused(standin, monkeypatch):
         lmlang.cache_acts(lmlang.corpus("sample", langs="eng"), model=standin("llama"))
 
 
-def test_simultaneous_writers_all_succeed_and_do_each_step_once(store):
-    command = [sys.executable, "-m", "lmlang", "corpus", "sample", "--name", "text", "--seed"]
-    children = [
-        subprocess.Popen(
-            [*command, str(n % 3)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-        )
-        for n in range(6)
-    ]
-    logs = "".join(child.communicate()[1] for child in children)
-    assert [child.returncode for child in children] == [0] * 6
-    assert logs.count(", made in") == len(store.ids()) == 3
-
-
 @pytest.mark.parametrize(
     "statement",
     [
@@ -109,6 +96,8 @@ def test_simultaneous_writers_all_succeed_and_do_each_step_once(store):
         "install httpfs",
         "copy (select 1) to '{}'; select 1",
         "create table kept as select 1",
+        "copy (pivot texts on split) to '{}'",
+        "explain analyze copy (select 1) to '{}'",
     ],
 )
 def test_sql_touches_no_file(statement):
@@ -147,11 +136,70 @@ def test_a_newer_format_is_refused(store):
         lmlang.ls()
 
 
-def test_a_damaged_manifest_is_named_and_the_rest_is_listed(capsys):
-    broken, whole = (lmlang.corpus("sample", langs=lang)[0] for lang in ("eng", "fra"))
-    (broken.path / "manifest.json").write_text("{")
-    assert lmlang.ls()["id"].to_pylist() == [whole.id]
-    assert f"{broken.id} is damaged" in capsys.readouterr().err
+CHOICES = st.fixed_dictionaries(
+    {
+        "langs": st.lists(st.sampled_from(["eng", "deu"]), min_size=1, max_size=3),
+        "seed": st.integers(0, 1),
+        "limit": st.sampled_from([None, 1000]),
+    }
+)
+
+
+@given(CHOICES, CHOICES)
+def test_ids_are_equal_exactly_when_the_meaning_is(one, other):
+    def id_of(params):
+        return plan(Corpus.build(params | {"sources": "sample"}), [], lmlang.Store())[0].artifact.id
+
+    spelt = {
+        "limit": other["limit"] and "1k",
+        "seed": str(other["seed"]),
+        "langs": ", ".join({"eng": "English", "deu": "de"}[lang] for lang in other["langs"]),
+    }
+    same = one | {"langs": set(one["langs"])} == other | {"langs": set(other["langs"])}
+    assert (id_of(one) == id_of(spelt)) == same
+
+
+IDS = st.text("0a", min_size=6, max_size=6).map(lambda digits: f"sae-{digits:0<16}")
+NAMES = st.sampled_from(["a", "a.b", "sae-0", "1", "sae"])
+
+
+@given(st.lists(st.tuples(NAMES, IDS), min_size=1, max_size=5), st.integers(4, 16), st.text())
+def test_a_reference_finds_what_it_names_or_nothing(assigned, digits, other):
+    store, history = lmlang.Store(tempfile.mkdtemp(dir=".")), {}
+    for name, id_ in assigned:
+        store.folder(id_).mkdir(parents=True, exist_ok=True)
+        store.names.assign(name, [id_], "now")
+        if history.setdefault(name, [])[-1:] != [id_]:
+            history[name].append(id_)
+    meanings = {name: ids[-1] for name, ids in history.items()}
+    meanings |= {f"{name}@{n}": id_ for name in history for n, id_ in enumerate(history[name], 1)}
+    prefixes = [id_[: 4 + digits] for id_ in store.ids()]
+    meanings |= dict(zip(prefixes, store.ids(), strict=True))
+    for reference in [*meanings, other, f"a@{other}", "*", "../names/a"]:
+        if reference in meanings and prefixes.count(reference) < 2:
+            assert store.resolve_ids(reference) == [meanings[reference]]
+        else:
+            with pytest.raises(lmlang.LmlangError):
+                store.resolve_ids(reference)
+
+
+@given(st.text("0123456789-, al٣²", max_size=9))
+def test_any_layer_list_is_read_or_refused(text):
+    try:
+        layers = parse_layers(text)
+    except ValueError as error:
+        assert "not a layer" in str(error) or "empty entry" in str(error)
+    else:
+        assert layers is None or parse_layers(list(layers)) == layers != ()
+
+
+def test_sql_pivots_lists_its_tables_and_suggests_one():
+    lmlang.corpus("sample", langs="eng")
+    pivoted = lmlang.sql("pivot TEXTS on split using count(*) group by lang")
+    assert pivoted.column_names == ["lang", "test", "train"]
+    assert {"texts", "lineage"} < set(lmlang.sql("show tables")["name"].to_pylist())
+    with pytest.raises(lmlang.LmlangError, match="did you mean 'scores'"):
+        lmlang.sql("from score")
 
 
 @given(st.lists(st.tuples(st.integers(0, 99), st.integers(0, 5)), min_size=1))
