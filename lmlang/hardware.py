@@ -1,6 +1,10 @@
 """The device, the dtype that suits it, and the fastest dense product on it."""
 
+import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 import torch.nn.functional as F
@@ -9,15 +13,30 @@ from torch import Tensor
 from lmlang.errors import LmlangError, first_line
 
 _ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+_PLANNED: ContextVar[str | None] = ContextVar("planned", default=None)
+
+
+@contextmanager
+def planning_for(kind: str) -> Iterator[None]:
+    """While open, choices are for another machine: a `cpu`, or a `cuda` GPU that has bfloat16."""
+    token = _PLANNED.set(kind)
+    try:
+        yield
+    finally:
+        _PLANNED.reset(token)
 
 
 def choose_device(name: str = "auto") -> torch.device:
+    """`cuda` without a number stands for all the GPUs, of which the first is used if it will do."""
+    if (planned := _PLANNED.get()) and name in ("auto", planned, f"{planned}:0"):
+        return torch.device(planned)
     if name == "auto":
         if torch.cuda.is_available():
             return torch.device("cuda")
         return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
     try:
-        return torch.zeros(1, device=name).device
+        torch.zeros(1, device=name)
+        return torch.device(name)
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = first_line(error)[:80]
         raise LmlangError(f"cannot use device '{name}' ({cause}); try --device auto") from None
@@ -27,7 +46,9 @@ def choose_dtype(name: str, device: torch.device) -> str:
     """Never float16 unless asked: the largest activations of many models overflow it."""
     if name != "auto":
         return name
-    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+    if device.type == "cuda" and (
+        _PLANNED.get() or torch.cuda.is_bf16_supported(including_emulation=False)
+    ):
         return "bfloat16"
     if device.type == "mps" and torch.backends.mps.is_macos_or_newer(14, 0):
         return "bfloat16"
@@ -40,7 +61,28 @@ def free_memory(device: torch.device) -> int:
         return torch.cuda.mem_get_info(device)[0] + cached
     import psutil
 
-    return psutil.virtual_memory().available
+    available = psutil.virtual_memory().available
+    if allowed := os.environ.get("LMLANG_MEMORY"):  # this process's share of the machine, in bytes
+        return max(0, min(available, int(allowed) - psutil.Process().memory_info().rss))
+    return available
+
+
+def share_machine(jobs: int) -> list[dict[str, str]]:
+    """The environment of each of several processes: its GPUs, its threads and its memory."""
+    shared = {
+        "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // jobs)),
+        "LMLANG_MEMORY": str(free_memory(torch.device("cpu")) // jobs),
+    }
+    shared["MKL_NUM_THREADS"] = shared["OMP_NUM_THREADS"]
+    if not (count := torch.cuda.device_count()):
+        return [shared] * jobs
+    if jobs > count:
+        raise LmlangError(f"--jobs {jobs} needs a GPU each, and there are {count}; lower it")
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = (
+        [name.strip() for name in visible.split(",")] if visible else list(map(str, range(count)))
+    )
+    return [shared | {"CUDA_VISIBLE_DEVICES": ",".join(gpus[at:count:jobs])} for at in range(jobs)]
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

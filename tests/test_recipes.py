@@ -63,7 +63,7 @@ def test_a_run_ends_with_results_a_report_and_the_next_scale(cli, write, store):
 def test_a_failed_run_resumes_and_the_plan_knows_what_is_done(write, monkeypatch):
     planned = lmlang.recipe_plan(write())
     assert set(planned["status"].to_pylist()) == {"to do"}
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+    with monkeypatch.context() as patch, pytest.raises(lmlang.LmlangError, match="ZeroDivision"):
         patch.setattr(Langvec, "run", lambda *_: 1 / 0)
         lmlang.recipe_run(write())
     before = lmlang.ls()

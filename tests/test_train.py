@@ -61,7 +61,7 @@ def test_a_killed_process_resumes(standin, tmp_path, capsys):
     with subprocess.Popen(
         [sys.executable, "-m", "lmlang", "train", acts.id, *flags.split()]
     ) as child:
-        while not list(tmp_path.glob("store/work/*/checkpoint.pt")):
+        while not list(tmp_path.glob("store/work/*/checkpoint_3.pt")):
             assert child.poll() is None
             time.sleep(0.01)
         child.send_signal(signal.SIGKILL)

@@ -7,13 +7,14 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from lmlang.api.references import StoreLike, open_store
+from lmlang.errors import LmlangError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from lmlang.recipe.execute import RecipeResult
 
-__all__ = ["recipe_list", "recipe_plan", "recipe_run"]
+__all__ = ["recipe_list", "recipe_plan", "recipe_run", "recipe_status"]
 
 
 def recipe_list() -> pa.Table:
@@ -31,9 +32,11 @@ def recipe_plan(
     store: StoreLike = None,
 ) -> pa.Table:
     """Check a recipe whole, and list its steps and which are already done. Nothing runs."""
-    from lmlang.recipe.plan import plan_recipe
+    from lmlang.recipe.plan import complete, empty_plan
 
-    return plan_recipe(str(recipe), scale, set or {}, open_store(store)[0]).table()
+    return complete(
+        empty_plan(str(recipe), scale, set or {}, open_store(store)[0], "local", {})
+    ).table()
 
 
 def recipe_run(
@@ -41,10 +44,28 @@ def recipe_run(
     *,
     scale: str | None = None,
     set: Mapping[str, Any] | None = None,
+    executor: str = "local",
+    jobs: int | None = None,
     store: StoreLike = None,
+    **resources: Any,
 ) -> RecipeResult:
     """Run a recipe, or resume it, and write its report."""
     from lmlang.recipe.execute import run_recipe
-    from lmlang.recipe.plan import plan_recipe
+    from lmlang.recipe.plan import complete, empty_plan
 
-    return run_recipe(plan_recipe(str(recipe), scale, set or {}, open_store(store)[0]))
+    if jobs is not None and jobs < 1:
+        raise LmlangError(f"--jobs {jobs} would run nothing; give 1 or more")
+    plan = empty_plan(str(recipe), scale, set or {}, open_store(store)[0], executor, resources)
+    return run_recipe(complete(plan), jobs)
+
+
+def recipe_status(
+    recipe: str | os.PathLike[str] | None = None,
+    *,
+    scale: str | None = None,
+    store: StoreLike = None,
+) -> pa.Table:
+    """Show how far the latest run has come, or the latest of one recipe."""
+    from lmlang.recipe import status
+
+    return status.recipe_status(open_store(store)[0], str(recipe or ""), scale)

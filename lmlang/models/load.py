@@ -1,16 +1,19 @@
 """Loads a pinned model's configuration, tokenizer and weights. No remote code runs."""
 
+import gc
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import torch
 import transformers
 from transformers.models.auto import modeling_auto
 
-from lmlang.console import stderr
+from lmlang.console import note, stderr
 from lmlang.errors import LmlangError, first_line
-from lmlang.hardware import linear
+from lmlang.hardware import free_memory, linear
+from lmlang.models.batches import Batch
 from lmlang.models.locate import ModelRef
 from lmlang.models.model import LanguageModel
 from lmlang.models.tokens import Tokenizer
@@ -18,6 +21,9 @@ from lmlang.models.tokens import Tokenizer
 transformers.logging.set_verbosity_error()
 if not stderr.is_terminal:
     transformers.logging.disable_progress_bar()
+
+# Of a GPU's free memory: what weights may take before they are spread, and when they are.
+WEIGHTS_SHARE, _FULL_SHARE = 0.7, 0.9
 
 
 @dataclass(frozen=True)
@@ -65,17 +71,76 @@ class _FastLinear(torch.nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
-@lru_cache(maxsize=1)  # the steps of a recipe load their model once
+class _Spread(LanguageModel):
+    """A model on several devices, whose activations come back to the one that steps compute on."""
+
+    def __init__(self, module: Any, device: torch.device) -> None:
+        super().__init__(module)
+        self.device = device
+
+    def capture(
+        self, batch: Batch, layers: Sequence[int], site: str = "resid"
+    ) -> dict[int, torch.Tensor]:
+        seen = super().capture(batch, layers, site)
+        return {layer: hidden.to(self.device) for layer, hidden in seen.items()}
+
+    def head_input(self, batch: Batch) -> torch.Tensor:
+        return super().head_input(batch).to(self.device)
+
+
+def _loader(ref: ModelRef) -> Any:
+    return transformers.AutoModelForCausalLM if load_shape(ref).causal else transformers.AutoModel
+
+
+@cache
+def load_skeleton(ref: ModelRef) -> Any:
+    """The model's modules, with the shapes of their weights but no weights."""
+    config = _from_pretrained(transformers.AutoConfig, ref)
+    with torch.device("meta"):
+        return _loader(ref).from_config(config, trust_remote_code=False)
+
+
+def _placement(ref: ModelRef, dtype: str, device: torch.device) -> dict[str, Any]:
+    """For a model that would crowd one GPU, an even spread over all of them."""
+    if device != torch.device("cuda"):
+        return {"device_map": {"": device}} if device.type == "cuda" else {}
+    size = load_skeleton(ref).num_parameters() * getattr(torch, dtype).itemsize
+    if size <= WEIGHTS_SHARE * free_memory(device) or torch.cuda.device_count() == 1:
+        return {"device_map": {"": 0}}
+    free = [free_memory(torch.device("cuda", at)) for at in range(torch.cuda.device_count())]
+    if size > _FULL_SHARE * sum(free):
+        raise LmlangError(
+            f"{ref.name} takes {size / 1e9:,.0f} GB in {dtype}, and the {len(free)} GPUs have "
+            f"{sum(free) / 1e9:,.0f} GB free; use more GPUs, or a smaller model"
+        )
+    note(f"spreading {ref.name} over {len(free)} GPUs")
+    limits = {at: int(_FULL_SHARE * room) for at, room in enumerate(free)}
+    return {"device_map": "balanced", "max_memory": limits}
+
+
+_loaded: dict[tuple[ModelRef, str, torch.device], LanguageModel] = {}
+
+
 def load_model(ref: ModelRef, dtype: str, device: torch.device) -> LanguageModel:
-    shape = load_shape(ref)
-    loader = transformers.AutoModelForCausalLM if shape.causal else transformers.AutoModel
-    module, report = _from_pretrained(
-        loader, ref, dtype=getattr(torch, dtype), output_loading_info=True
-    )
+    """The last model stays for the next step, and leaves before another one comes."""
+    if (ref, dtype, device) not in _loaded:
+        _loaded.clear()
+        if device.type != "cpu":
+            gc.collect()
+        _loaded[ref, dtype, device] = _load(ref, dtype, device)
+    return _loaded[ref, dtype, device]
+
+
+def _load(ref: ModelRef, dtype: str, device: torch.device) -> LanguageModel:
+    options = {"dtype": getattr(torch, dtype), **_placement(ref, dtype, device)}
+    module, report = _from_pretrained(_loader(ref), ref, output_loading_info=True, **options)
     # transformers fills in missing weights at random. An encoder's pooler is never used here.
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise LmlangError(f"{ref.name} lacks the weights {missing[0]}; give a whole checkpoint")
     for child in module.modules():
         if type(child) is torch.nn.Linear:
             child.__class__ = _FastLinear
-    return LanguageModel(module.to(device).eval().requires_grad_(False))
+    module.eval().requires_grad_(False)
+    if len(set(getattr(module, "hf_device_map", {}).values())) > 1:
+        return _Spread(module, device)
+    return LanguageModel(module.to(device))

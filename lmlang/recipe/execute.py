@@ -1,15 +1,22 @@
 """Runs a plan. Finished steps are found by their ids, so running it again resumes it."""
 
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 
 from lmlang.console import note
-from lmlang.errors import LmlangError
+from lmlang.errors import LmlangError, listing
+from lmlang.recipe.graph import Graph, build_graph
 from lmlang.recipe.plan import Plan
+from lmlang.recipe.resources import Resources
+from lmlang.recipe.slurm import Slurm
+from lmlang.recipe.status import Progress, recording
+from lmlang.recipe.work import Work
+from lmlang.recipe.workers import Executor, InProcess, Pool
 from lmlang.reports.html import write_report
-from lmlang.steps.runner import execute
-from lmlang.store import Artifact, Artifacts
+from lmlang.steps.runner import Job, is_made
+from lmlang.store import Artifacts
 from lmlang.store.draft import now
 
 
@@ -22,29 +29,127 @@ class RecipeResult:
     next_scale: str | None
 
 
-def run_recipe(plan: Plan) -> RecipeResult:
-    recipe, store = plan.recipe, plan.store
-    for task, jobs in plan.tasks:
-        for job in (each for own in jobs for each in (*own.before, own)):
-            try:
-                if not store.has(job.artifact.id):
-                    job.step.prepare()
-            except LmlangError as error:
-                raise task.source.error("run", f"{task.label}: {error}") from error
-    steps: dict[str, Artifacts] = {}
-    numbered = enumerate(plan.tasks, 1)
-    for (key, name), tasks in groupby(numbered, lambda item: (item[1][0].key, item[1][0].name)):
-        made: dict[str, Artifact] = {}
-        for number, (task, jobs) in tasks:
-            note(f"[{number}/{len(plan.tasks)}] {task.label}", style="bold")
-            try:
-                made |= {artifact.id: artifact for artifact in execute(jobs, store)}
-            except LmlangError as error:
-                raise task.source.error("run", f"{task.label}: {error}") from error
-        store.names.assign(name, list(made), now())
-        steps[key] = Artifacts(made.values())
+def run_recipe(plan: Plan, jobs: int | None = None) -> RecipeResult:
+    recipe = plan.recipe
+
+    def shards(job: Job, resources: Resources) -> int:
+        return resources.shards or 1
+
+    if graph := build_graph(plan, shards):
+        with closing(_executor(plan, jobs)) as executor:
+            _prepare(plan)
+            _Driver(plan, graph, executor).run()
+    else:
+        note("every step is already made")
+    steps = _name_finished(plan, set())
     everything = [artifact for some in steps.values() for artifact in some]
     title = f"{recipe.title} ({recipe.scale} scale)" if recipe.scale else recipe.title
     report = write_report(everything, title, [recipe.description, recipe.caveat])
     main = Artifacts(artifact for key in recipe.main for artifact in steps[key])
     return RecipeResult(steps, main, report, recipe.caveat, recipe.next_scale)
+
+
+def _executor(plan: Plan, jobs: int | None) -> Executor:
+    if plan.executor == "slurm":
+        if not plan.asks_for_gpus:
+            note("no step asks for a GPU, so all compute on CPUs; --gpus 1 gives each job one")
+        return Slurm(plan.store, jobs)
+    if jobs in (None, 1):
+        return InProcess()
+    from lmlang.hardware import share_machine
+
+    return Pool(share_machine(jobs or 1))
+
+
+def _prepare(plan: Plan) -> None:
+    for task, jobs in plan.tasks:
+        new = [job for job in jobs if not plan.store.has(job.artifact.id)]
+        for job in (each for own in new for each in (*own.before, own)):
+            try:
+                if not plan.store.has(job.artifact.id):
+                    job.step.prepare()
+            except LmlangError as error:
+                raise task.source.error("run", f"{task.label}: {error}") from error
+
+
+def _name_finished(plan: Plan, skip: set[str]) -> dict[str, Artifacts]:
+    """Names the results of each step that has them all."""
+    ids: dict[tuple[str, str], dict[str, None]] = {}
+    for task, jobs in plan.tasks:
+        ids.setdefault((task.key, task.name), {}).update({job.artifact.id: None for job in jobs})
+    finished = {}
+    for (key, name), own in ids.items():
+        if key not in skip and is_made(plan.store, own):
+            plan.store.names.assign(name, list(own), now())
+            finished[key] = Artifacts(map(plan.store.get, own))
+    return finished
+
+
+class _Driver:
+    def __init__(self, plan: Plan, graph: Graph, executor: Executor) -> None:
+        self.plan, self.graph, self.executor = plan, graph, executor
+        self.progress = {work: Progress() for work in graph}
+        self.numbers: dict[Work, int] = {}
+        self.named: set[str] = set()
+
+    def run(self) -> None:
+        plan = self.plan
+        with recording(plan.recipe, plan.store, plan.executor, self.progress) as save:
+            while self._advance(save):
+                for work in self.executor.ended():
+                    self._conclude(work)
+        if failed := self._with("failed"):
+            for work in failed:
+                note(f"failed: {work.label}: {work.failure}; its log is {work.log}", style="red")
+            blocked = dict.fromkeys(work.label for work in self._with("blocked") if not work.shards)
+            errors = self.executor.errors if isinstance(self.executor, InProcess) else []
+            raise LmlangError(
+                f"{listing([work.label for work in failed], 4)} failed ({failed[0].failure})"
+                + (f", which stopped {listing(blocked, 6)}" if blocked else "")
+                + f"; see {failed[0].log}, then run the same command to resume"
+            ) from next(iter(errors), None)
+
+    def _with(self, status: str) -> list[Work]:
+        return [work for work, state in self.progress.items() if state.status == status]
+
+    def _advance(self, save: Callable[[], None]) -> bool:
+        """Starts all that can start, and says whether anything is under way."""
+        ready = []
+        for work in self._with("waiting"):
+            before = {self.progress[need].status for need in self.graph[work]}
+            if before & {"failed", "blocked"}:
+                self.progress[work].status = "blocked"
+            elif before <= {"done"} and is_made(work.store, work.keys):
+                self.progress[work].status = "done"  # by its last shard, or by another driver
+                self._number(work)
+            elif before <= {"done"}:
+                ready.append(work)
+        self.named |= _name_finished(self.plan, self.named).keys()
+        save()
+        while ready and (started := self.executor.start(ready)):
+            work, where = started
+            ready.remove(work)
+            self.progress[work] = Progress("running", where, self.progress[work].tries + 1)
+            note(f"{self._number(work)} {work.label}{where and f', on {where}'}", style="bold")
+            save()
+        return bool(self._with("running"))
+
+    def _number(self, work: Work) -> str:
+        return f"[{self.numbers.setdefault(work, len(self.numbers) + 1)}/{len(self.graph)}]"
+
+    def _conclude(self, work: Work) -> None:
+        state = self.progress[work]
+        if is_made(work.store, work.keys):
+            state.status = "done"
+            if state.where:
+                note(f"{work.label}: done")
+        elif not work.failure and state.tries < work.resources.tries:
+            state.status = "waiting"
+            note(f"{work.label}: {state.where} ended early, and will be resumed", style="yellow")
+        else:
+            if not work.failure:
+                work.fail(
+                    f"it was killed in each of {state.tries} tries; give it more time or memory"
+                )
+            state.status = "failed"
+            note(f"{work.label}: {work.failure}", style="red")

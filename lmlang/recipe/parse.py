@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from lmlang.errors import LmlangError, suggest
 from lmlang.recipe.document import MAX_BYTES, Section, read_document
+from lmlang.recipe.resources import Resources
 from lmlang.steps import STEPS, Step
 from lmlang.steps.base import ParameterError, flag
 from lmlang.store.names import check_name
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 MAX_TASKS = 2000
-_STEP_KEYS = ("run", "inputs", "matrix", "name")
+_STEP_KEYS = ("run", "inputs", "matrix", "name", "resources")
 _VARIABLE = re.compile(r"\$\{([^{}]*)\}")
 
 
@@ -36,6 +37,7 @@ class Task:
     inputs: list[str]  # the keys of other steps, or `store:REFERENCE`
     name: str
     source: Section
+    resources: Resources
 
     @property
     def label(self) -> str:
@@ -60,6 +62,7 @@ def _agree(one: Any, other: Any) -> bool:
 
 @dataclass(frozen=True)
 class Recipe:
+    stem: str
     title: str
     description: str
     scale: str | None
@@ -67,6 +70,7 @@ class Recipe:
     caveat: str
     tasks: list[Task]
     main: list[str]  # the steps whose results end a run
+    resources: Resources
 
 
 def bundled_recipes() -> dict[str, Any]:
@@ -95,14 +99,18 @@ def _read(source: str) -> Section:
         return read_document(stream.read(MAX_BYTES + 1), source)
 
 
+def recipe_stem(source: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", Path(source).stem).strip("-_")[:50] or "recipe"
+
+
 def parse_recipe(source: str, scale: str | None, settings: Mapping[str, Any]) -> Recipe:
     root = _read(source)
-    root.allow(("title", "description", "vars", "scales", "steps", "show"))
+    root.allow(("title", "description", "vars", "scales", "steps", "show", "resources"))
     variables, scales, steps = (root.section(key) for key in ("vars", "scales", "steps"))
     if not steps:
         raise root.error("steps", "a recipe needs at least one step under `steps:`")
     for name in scales:
-        scales.section(name).allow([*variables, "caveat"])
+        scales.section(name).allow([*variables, "caveat", "resources"])
     if scale is not None and scale not in scales:
         raise LmlangError(f"{source} has no scale '{scale}'; {suggest(scale, scales)}")
     scale = scale or next(iter(scales), None)
@@ -115,7 +123,7 @@ def parse_recipe(source: str, scale: str | None, settings: Mapping[str, Any]) ->
                 f"--set {key}: {source} has no {what} '{head}'; {suggest(head, known)}"
             )
     values = {**variables, **chosen, **{k: _setting(v) for k, v in settings.items()}}
-    stem = re.sub(r"[^A-Za-z0-9_-]+", "-", Path(source).stem).strip("-_")[:50] or "recipe"
+    stem = recipe_stem(source)
     prefix = stem if scale == next(iter(scales), None) else f"{stem}.{scale}"
     tasks: list[Task] = []
     skipped: set[str] = set()
@@ -138,6 +146,7 @@ def parse_recipe(source: str, scale: str | None, settings: Mapping[str, Any]) ->
         changed = ", ".join(f"{key}={value}" for key, value in settings.items())
         caveat = f"This run sets {changed}. Of its scale as written: {caveat}"
     return Recipe(
+        stem,
         root.text("title") or stem,
         root.text("description"),
         scale,
@@ -145,7 +154,18 @@ def parse_recipe(source: str, scale: str | None, settings: Mapping[str, Any]) ->
         caveat,
         tasks,
         [key for key in root.names("show") or last if key not in skipped],
+        _resources(root, values) | _resources(chosen, values),
     )
+
+
+def _resources(owner: Section, values: Mapping[str, Any], override: Any = None) -> Resources:
+    given = [_fill(owner.get("resources"), values, owner, "resources") or {}, override or {}]
+    if not all(isinstance(some, Mapping) for some in given):
+        raise owner.error("resources", "resources are a mapping, as in {gpus: 1, time: 12h}")
+    try:
+        return Resources.build({**given[0], **given[1]})
+    except ParameterError as error:
+        raise owner.error("resources", f"resources.{error.key}: {error.problem}") from None
 
 
 def _setting(value: Any) -> Any:
@@ -185,6 +205,7 @@ def _expand(key: str, step: Section, values: dict[str, Any], prefix: str, room: 
     if [] in matrix.values() or math.prod(map(len, axes.values())) > room:
         raise step.error("matrix", f"{key}: a recipe expands to between 1 and {MAX_TASKS:,} steps")
     overrides = {k.partition(".")[2]: v for k, v in values.items() if k.startswith(f"{key}.")}
+    asked = overrides.pop("resources", None)
     tasks = []
     for chosen in product(*axes.values()):
         point = dict(zip(axes, chosen, strict=True))
@@ -200,7 +221,8 @@ def _expand(key: str, step: Section, values: dict[str, Any], prefix: str, room: 
             name = check_name(step.text("name") or f"{prefix}.{key}")
         except LmlangError as error:
             raise step.error("name", str(error)) from None
-        tasks.append(Task(key, point, built, step.names("inputs"), name, step))
+        resources = _resources(step, values | point, asked)
+        tasks.append(Task(key, point, built, step.names("inputs"), name, step, resources))
     return tasks
 
 

@@ -3,23 +3,52 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from lmlang.errors import LmlangError
+from lmlang.errors import LmlangError, suggest
 from lmlang.recipe.parse import Recipe, Task, parse_recipe
+from lmlang.recipe.resources import Resources
 from lmlang.steps.runner import Job, plan
 from lmlang.store import Artifact, Store
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+EXECUTORS = ("local", "slurm")
+
 
 @dataclass(frozen=True)
 class Plan:
     recipe: Recipe
     store: Store
+    executor: str
+    resources: Resources  # the recipe's, under the command line's
     tasks: list[tuple[Task, list[Job]]]
+
+    @property
+    def asks_for_gpus(self) -> bool:
+        return any((self.resources | task.resources).gpus for task in self.recipe.tasks)
+
+    def devices(self) -> AbstractContextManager[None]:
+        """While open, `auto` is decided for the machines that will compute, not for this one."""
+        if self.executor != "slurm":
+            return nullcontext()
+        from lmlang.hardware import planning_for
+
+        return planning_for("cuda" if self.asks_for_gpus else "cpu")
+
+    def add(self, task: Task) -> None:
+        try:
+            given = [
+                found
+                for name in task.inputs
+                for found in _inputs(name, task, self.tasks, self.store)
+            ]
+            self.tasks.append((task, plan(task.step, given, self.store)))
+        except LmlangError as error:
+            raise task.source.error("run", f"{task.label}: {error}") from error
 
     def table(self) -> pa.Table:
         import pyarrow as pa
@@ -39,16 +68,28 @@ class Plan:
         )
 
 
-def plan_recipe(source: str, scale: str | None, settings: Mapping[str, Any], store: Store) -> Plan:
+def empty_plan(
+    source: str,
+    scale: str | None,
+    settings: Mapping[str, Any],
+    store: Store,
+    executor: str,
+    resources: Mapping[str, Any],
+) -> Plan:
+    if executor not in EXECUTORS:
+        raise LmlangError(f"there is no executor '{executor}'; {suggest(executor, EXECUTORS)}")
+    asked = Resources.build(resources)
+    if executor != "slurm" and (idle := sorted(asked.model_fields_set - {"shards", "tries"})):
+        raise LmlangError(f"--{idle[0]} is for Slurm's jobs; add --executor slurm")
     recipe = parse_recipe(source, scale, settings)
-    planned: list[tuple[Task, list[Job]]] = []
-    for task in recipe.tasks:
-        try:
-            given = [found for name in task.inputs for found in _inputs(name, task, planned, store)]
-            planned.append((task, plan(task.step, given, store)))
-        except LmlangError as error:
-            raise task.source.error("run", f"{task.label}: {error}") from error
-    return Plan(recipe, store, planned)
+    return Plan(recipe, store, executor, recipe.resources | asked, [])
+
+
+def complete(plan: Plan) -> Plan:
+    with plan.devices():
+        for task in plan.recipe.tasks:
+            plan.add(task)
+    return plan
 
 
 def _inputs(

@@ -1,6 +1,6 @@
 """What a step is. Its flags, help, YAML validation, id and reference page all come from here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
@@ -22,6 +22,17 @@ class ParameterError(LmlangError):
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(f"{flag(key)}: {problem}" if key else problem)
         self.key, self.problem = key, problem
+
+    @classmethod
+    def of(cls, invalid: ValidationError, missing: str = "this is needed") -> Self:
+        error = invalid.errors()[0]
+        if error["type"] == "missing":
+            problem = missing
+        elif error["type"] == "value_error":
+            problem = str(error["ctx"]["error"])
+        else:
+            problem = f"{error['msg'][0].lower()}{error['msg'][1:]}, not {error['input']!r:.60}"
+        return cls(str(error["loc"][0]) if error["loc"] else "", problem)
 
 
 def flag(key: str) -> str:
@@ -65,14 +76,7 @@ class Step(BaseModel):
         try:
             return cls(**{spellings[flag(key)]: value for key, value in params.items()})
         except ValidationError as invalid:
-            error = invalid.errors()[0]
-            if error["type"] == "missing":
-                problem = f"{cls.command} needs this option"
-            elif error["type"] == "value_error":
-                problem = str(error["ctx"]["error"])
-            else:
-                problem = f"{error['msg'][0].lower()}{error['msg'][1:]}, not {error['input']!r:.60}"
-            raise ParameterError(str(error["loc"][0]) if error["loc"] else "", problem) from None
+            raise ParameterError.of(invalid, f"{cls.command} needs this option") from None
 
     def params(self) -> dict[str, Any]:
         """The parameters that are part of the id."""
@@ -103,6 +107,10 @@ class Step(BaseModel):
         """
         raise NotImplementedError
 
+    def needs_device(self) -> bool:
+        """Whether the work itself gains from a GPU, and so is worth the wait for one."""
+        return "device" in type(self).model_fields and not getattr(self, "lazy", False)
+
     def prepare(self) -> None:
         """Fetches what the step will need, so that a recipe fails before any work."""
 
@@ -116,6 +124,16 @@ class Step(BaseModel):
     def run_shard(self, planned: Artifact, shard: str) -> None:
         """Leaves one part as checkpoints in the work folder, where `run` finds it done."""
         raise NotImplementedError
+
+    def run_shards(self, planned: Artifact, shards: Sequence[str]) -> None:
+        """Overridden where shards in one process can share work."""
+        for shard in shards:
+            self.run_shard(planned, shard)
+
+    @classmethod
+    def sharing(cls, planned: Artifact) -> str:
+        """Jobs of a step that give the same answer here share work in `run_all`."""
+        return "" if "run_all" in vars(cls) else planned.id
 
     @classmethod
     def run_all(cls, jobs: list[tuple[Self, Artifact]]) -> None:

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator
 
@@ -9,7 +9,8 @@ from lmlang.errors import LmlangError
 from lmlang.models.locate import ModelRef
 from lmlang.steps.base import Facts, Inputs
 from lmlang.steps.checks import MODEL_FACTS, inherit, pick_layers, require_same_model
-from lmlang.steps.params import Dtype, Layers, OnDevice
+from lmlang.steps.kinds import RunsModel
+from lmlang.steps.params import Layers
 from lmlang.store import Artifact, Draft
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from lmlang.sae.base import Sae
 
 
-class Compare(OnDevice):
+class Compare(RunsModel):
     """Compare two suites' features: their best matches, and those of words and translations."""
 
     command = "compare"
@@ -32,11 +33,6 @@ class Compare(OnDevice):
     """By default, all that both suites have."""
     items: Annotated[str, BeforeValidator(str)] | None = None
     """Cloze items whose answers are the word pairs. By default, 100 in English and Chinese."""
-    dtype: Dtype = "auto"
-    """The model's precision."""
-
-    def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
-        return [(self.model_copy(update={"dtype": self.resolved_dtype(self.dtype)}), inputs)]
 
     def identity(self) -> dict[str, Any]:
         from lmlang.corpora.cloze import item_digests

@@ -13,13 +13,14 @@ from lmlang.steps.checks import (
     pick_layers,
     require_same_model,
 )
-from lmlang.steps.params import Commas, Count, Dtype, Layers, OnDevice, as_list
+from lmlang.steps.kinds import RunsModel
+from lmlang.steps.params import Commas, Count, Layers, as_list
 from lmlang.store import Draft
 
 MAX_SENTENCES = 1000
 
 
-class Features(OnDevice):
+class Features(RunsModel):
     """Find the features that fire most specifically on the [[marked]] spans of some sentences."""
 
     command = "features"
@@ -46,8 +47,6 @@ class Features(OnDevice):
     example_tokens: Annotated[int, Field(ge=0)] = 20_000
     """Test tokens per language that examples and firing rates come from. With 0, no acts are
     needed."""
-    dtype: Dtype = "auto"
-    """The model's precision."""
 
     @model_validator(mode="after")
     def _has_sentences(self) -> Self:
@@ -68,9 +67,6 @@ class Features(OnDevice):
 
     def requires(self) -> tuple[str, ...]:
         return ("acts",) if self.example_tokens else ()
-
-    def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
-        return [(self.model_copy(update={"dtype": self.resolved_dtype(self.dtype)}), inputs)]
 
     def identity(self) -> dict[str, Any]:
         return self.params() | {"text": self.topics(), "file": None, "probes": None}

@@ -1,16 +1,21 @@
-from collections import defaultdict
-from typing import Any, Literal
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
 
 from lmlang.errors import LmlangError
 from lmlang.steps.base import Facts, Inputs
 from lmlang.steps.checks import describe_comparison
-from lmlang.steps.params import Languages, Layers, OnDevice, Split
+from lmlang.steps.kinds import WalksLanguages
+from lmlang.steps.params import Languages, Layers, Split
 from lmlang.store import Draft
+
+if TYPE_CHECKING:
+    from lmlang.steps.walk import FeatureWalk
 
 MEANS_FILE = "means.safetensors"
 
 
-class Langvec(OnDevice):
+class Langvec(WalksLanguages):
     """Build a DiffMean vector per language and layer, in the model's space or an SAE's."""
 
     command = "langvec"
@@ -35,38 +40,27 @@ class Langvec(OnDevice):
         per_token = "sae" in inputs and inputs["sae"].facts["per_token"]
         return facts | {"per_token": per_token, "first_token": inputs["acts"].facts["keep_all"]}
 
+    def walk(self, draft: Draft) -> FeatureWalk:
+        from lmlang.steps.walk import FeatureWalk, Sums
+
+        return FeatureWalk(draft, self.split, self.device, self.batch_size, Sums)
+
     def run(self, draft: Draft) -> None:
         import numpy as np
-        import torch
         from safetensors.numpy import save_file
 
         from lmlang.analysis.families import family
-        from lmlang.analysis.stability import FOLDS, resampled_multilinguality
+        from lmlang.analysis.stability import resampled_multilinguality
         from lmlang.analysis.vectors import diff_mean
-        from lmlang.steps.walk import FeatureWalk
 
-        walk = FeatureWalk(draft, self.split, self.device, self.batch_size)
-        sums: dict[tuple[str, int, int], Any] = defaultdict(int)
-        for piece in walk:
-            folds = torch.from_numpy(piece.rows % FOLDS).to(piece.x.device)
-            by_fold = piece.codes.entries.group_sums(piece.codes.values, folds, FOLDS).cpu()
-            parts = {
-                "dense": piece.x.sum(0).cpu().double(),
-                "norm": piece.x.norm(dim=-1).sum().cpu().double(),
-                "own": by_fold.double().sum(0),
-                "folds": by_fold,
-                "fold_tokens": folds.bincount(minlength=FOLDS).cpu(),
-            }
-            for name, part in parts.items():
-                sums[name, piece.layer, piece.lang] += part.numpy()
-
-        def totals(name: str, layer: int) -> np.ndarray:
-            return np.array([sums[name, layer, lang] for lang in range(len(walk.langs))])
-
+        walk = self.walk(draft)
+        walk.cover(walk.langs)
+        totals = walk.totals
         saved: dict[str, np.ndarray] = {}
         by_token, families = self.pooling == "token", list(map(family, walk.langs))
         with draft.writer("langvecs") as append, draft.writer("correlations") as correlate:
-            for layer, tokens in walk.tokens.items():
+            for layer in walk.layers:
+                tokens = totals("tokens", layer)
                 own, dense = (totals(name, layer) / tokens[:, None] for name in ("own", "dense"))
                 sae = walk.sae(layer)
                 decoded = own @ sae.W_dec.cpu().double().numpy() if sae else dense
@@ -93,7 +87,7 @@ class Langvec(OnDevice):
                         "vector": list(vectors.astype(np.float32)),
                         "relative_length": lengths / unit,
                         "tokens": tokens,
-                        "outliers": walk.offered - tokens,
+                        "outliers": walk.left_out(layer),
                     }
                 )
                 correlate(

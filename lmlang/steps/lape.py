@@ -1,15 +1,20 @@
-from collections import defaultdict
-from typing import Annotated, Any, Literal, Self
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field
 
 from lmlang.steps.base import Facts, Inputs
 from lmlang.steps.checks import describe_comparison
-from lmlang.steps.params import Count, Languages, Layers, OnDevice, Share, Split
+from lmlang.steps.kinds import WalksLanguages
+from lmlang.steps.params import Count, Languages, Layers, Share, Split
 from lmlang.store import Draft
 
+if TYPE_CHECKING:
+    from lmlang.steps.walk import FeatureWalk
 
-class Lape(OnDevice):
+
+class Lape(WalksLanguages):
     """Find language-specific SAE features or neurons, by the entropy of their firing rates."""
 
     command = "lape"
@@ -49,6 +54,11 @@ class Lape(OnDevice):
     def describe(self, id_: str, inputs: Inputs) -> Facts:
         return describe_comparison(inputs, self.langs, self.layers, self.split)
 
+    def walk(self, draft: Draft) -> FeatureWalk:
+        from lmlang.steps.walk import FeatureWalk, Firings
+
+        return FeatureWalk(draft, self.split, self.device, self.batch_size, Firings)
+
     def run(self, draft: Draft) -> None:
         import numpy as np
 
@@ -87,19 +97,12 @@ class Lape(OnDevice):
         """Counts, and shares of tokens and of rows, each as (layers, units, languages)."""
         import numpy as np
 
-        from lmlang.analysis.lape import FiringCounts
-        from lmlang.steps.walk import FeatureWalk
-
-        walk = FeatureWalk(draft, self.split, self.device, self.batch_size)
-        counts: dict[tuple[int, int], FiringCounts] = defaultdict(FiringCounts)
-        for piece in walk:
-            counts[piece.layer, piece.lang].add(*piece.fires_by_row())
-        grid = [[counts[layer, at] for at in range(len(walk.langs))] for layer in walk.layers]
-        fires = np.array([[count.fires for count in line] for line in grid]).swapaxes(1, 2)
-        coverage = np.array([[count.coverage for count in line] for line in grid]).swapaxes(1, 2)
-        tokens = np.array([walk.tokens[layer] for layer in walk.layers])
-        draft.measured["tokens"] = dict(zip(walk.langs, walk.offered, strict=True))
-        draft.measured["outliers"] = {
-            k: int((walk.offered - n).sum()) for k, n in walk.tokens.items()
-        }
+        walk = self.walk(draft)
+        walk.cover(walk.langs)
+        fires, coverage, tokens = (
+            np.array([walk.totals(name, layer).T for layer in walk.layers])
+            for name in ("fires", "coverage", "tokens")
+        )
+        draft.measured["tokens"] = walk.offered
+        draft.measured["outliers"] = {k: int(walk.left_out(k).sum()) for k in walk.layers}
         return fires, fires / tokens[:, None], coverage

@@ -1,9 +1,11 @@
 """From a step and its inputs to artifacts: find the inputs, work out the ids, do what is new."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import combinations
+from pathlib import Path
 
 from lmlang.console import duration, note
 from lmlang.digests import digest_of
@@ -57,6 +59,8 @@ def execute(jobs: list[Job], store: Store, name: str | None = None) -> Artifacts
         with store.claim(job.artifact.id for job in new):
             # Another process may have finished some while this one waited.
             new = [job for job in new if not store.has(job.artifact.id)]
+            for job in new:
+                _await_shards(job, store)
             type(jobs[0].step).run_all([(job.step, job.artifact) for job in new])
     made = Artifacts(store.get(job.artifact.id) for job in jobs)
     ids = [artifact.id for artifact in made]
@@ -66,6 +70,47 @@ def execute(jobs: list[Job], store: Store, name: str | None = None) -> Artifacts
     outcome = f"made in {duration(time.monotonic() - start)}" if new else "already made"
     note(f"{made[0].step}: {', '.join(ids)}{label}{source}, {outcome}")
     return made
+
+
+def shard_key(id_: str, shard: str) -> str:
+    return f"{id_}.{shard}"
+
+
+def _marker(store: Store, key: str) -> Path:
+    id_, _, shard = key.partition(".")
+    return store.work_folder(id_) / f"{shard}.done"
+
+
+def is_made(store: Store, keys: Iterable[str]) -> bool:
+    """Whether all these artifacts and shards are finished."""
+    return all(
+        ("." in key and _marker(store, key).exists()) or store.has(key.partition(".")[0])
+        for key in keys
+    )
+
+
+def execute_shards(job: Job, shards: Sequence[str], store: Store) -> None:
+    """Whoever finishes a job's last shard also assembles it."""
+    id_ = job.artifact.id
+    with ExitStack() as held:
+        with store.claim([id_]):  # no shard starts while a process is at the whole
+            if store.has(id_):
+                return
+            store.work_folder(id_).mkdir(parents=True, exist_ok=True)
+            held.enter_context(store.claim(shard_key(id_, shard) for shard in shards))
+        if todo := [shard for shard in shards if not is_made(store, [shard_key(id_, shard)])]:
+            job.step.run_shards(job.artifact, todo)
+        for shard in todo:
+            _marker(store, shard_key(id_, shard)).touch()
+    if is_made(store, (shard_key(id_, shard) for shard in job.step.shards(job.artifact))):
+        execute([job], store)
+
+
+def _await_shards(job: Job, store: Store) -> None:
+    if store.work_folder(job.artifact.id).exists():
+        for shard in job.step.shards(job.artifact):
+            with store.claim([shard_key(job.artifact.id, shard)]):
+                pass
 
 
 def _choose_inputs(step: Step, given: Sequence[Artifact]) -> list[Inputs]:

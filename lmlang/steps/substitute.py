@@ -19,11 +19,12 @@ from lmlang.steps.checks import (
     require_intervenable,
     require_split,
 )
-from lmlang.steps.params import Count, Dtype, Languages, Layers, OnDevice, Seed, Split
+from lmlang.steps.kinds import RunsModel
+from lmlang.steps.params import Count, Languages, Layers, Seed, Split
 from lmlang.store import Artifact, Draft
 
 
-class Substitute(OnDevice):
+class Substitute(RunsModel):
     """Swap an SAE's reconstruction into the model, and measure what changes in each language."""
 
     command = "substitute"
@@ -53,16 +54,11 @@ class Substitute(OnDevice):
     """cloze: a folder of LANG.csv or LANG/clean.csv. By default, 100 in English and Chinese."""
     limit: Count | None = None
     """cloze: sample this many items."""
-    dtype: Dtype = "auto"
-    """The model's precision."""
     seed: Seed = 0
     """Decides the sample."""
 
     def requires(self) -> tuple[str, ...]:
         return () if self.measure == "cloze" else ("corpus",)
-
-    def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
-        return [(self.model_copy(update={"dtype": self.resolved_dtype(self.dtype)}), inputs)]
 
     def identity(self) -> dict[str, Any]:
         if self.measure != "cloze":
@@ -91,12 +87,15 @@ class Substitute(OnDevice):
         return facts
 
     @classmethod
+    def sharing(cls, planned: Artifact) -> str:
+        return str(inherit(planned, ("revision", "layers", *SEQUENCE_FACTS)))
+
+    @classmethod
     def run_all(cls, jobs: list[tuple[Self, Artifact]]) -> None:
         """SAEs of one model share its clean pass, its ablation, and the blocks below each layer."""
         groups: dict[str, list[Artifact]] = defaultdict(list)
         for _, planned in jobs:
-            alike = ("revision", "layers", *SEQUENCE_FACTS)
-            groups[str(inherit(planned, alike))].append(planned)
+            groups[cls.sharing(planned)].append(planned)
         for group in groups.values():
             with ExitStack() as stack:
                 jobs[0][0]._measure([stack.enter_context(Draft(planned)) for planned in group])

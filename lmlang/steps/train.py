@@ -1,4 +1,5 @@
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -15,7 +16,7 @@ from lmlang.steps.checks import (
     require_split,
 )
 from lmlang.steps.params import Count, Layers, OnDevice, Seed, as_list, language
-from lmlang.store import Draft
+from lmlang.store import Artifact, Draft
 
 DEFAULT_EXPANSION = 8
 
@@ -120,3 +121,11 @@ class Train(TrainingOptions, OnDevice):
         from lmlang.steps.training_run import TrainingRun
 
         TrainingRun(self, parse_mix(self.on[0]), draft).run()
+
+    def shards(self, planned: Artifact) -> list[str]:
+        return list(map(str, planned.facts["layers"]))
+
+    def run_shards(self, planned: Artifact, shards: Sequence[str]) -> None:
+        from lmlang.steps.training_run import TrainingRun
+
+        TrainingRun(self, parse_mix(self.on[0]), Draft(planned)).train(list(map(int, shards)))

@@ -64,11 +64,13 @@ class TrainingRun:
             )
         # A GPU would idle while the next buffer came from disk. Lazy activations keep it busy.
         self.prefetches = self.acts.device.type != "cpu" and not self.acts.computed
-        self.checkpoint = draft.work / "checkpoint.pt"
+        self.used = {lang: share * self.steps for lang, share in self.shares.items()}
 
-    def run(self) -> None:
-        options, draft = self.options, self.draft
-        layers = draft.facts["layers"]
+    def train(self, wanted: list[int]) -> None:
+        """Leaves each layer's SAE and results in the work folder, unless they are there."""
+        options, draft, used = self.options, self.draft, self.used
+        if not (layers := [layer for layer in wanted if not self._result(layer).exists()]):
+            return
         probe = next(self.acts.chunks(next(iter(self.mix)), "train", layers[:1], limit=1))
         token = probe.values[layers[0]][0]
         width = options.width or (options.expansion or 0) * len(token)
@@ -77,7 +79,6 @@ class TrainingRun:
         k = options.l0 if options.arch == "topk" else None
         config = SaeConfig(options.arch, len(token), width, draft.facts["per_token"], k)
         schedule = Schedule.of(options, config, self.steps, self.batch)
-        used = {lang: share * self.steps for lang, share in self.shares.items()}
         passes = ", ".join(
             f"{used[lang] / self.sizes[lang]:.1f} of {lang}" for lang in islice(used, 3)
         )
@@ -88,25 +89,20 @@ class TrainingRun:
         # Weights, gradients and Adam's two moments, and the layer's share of the buffer.
         held = min(options.buffer_tokens, sum(self.sizes.values()))
         bytes_each = 4 * 8 * width * config.d + held * token.nbytes * (1 + self.prefetches)
-        if self.checkpoint.exists():
-            resumed = torch.load(self.checkpoint, "cpu", weights_only=True)
-            if todo := [layer for layer in resumed if not self._result(layer).exists()]:
-                note(f"resuming from step {resumed[todo[0]]['step_number']:,}")
-                self._train({layer: resumed.pop(layer) for layer in todo}, config, schedule)
-        if todo := [layer for layer in layers if not self._result(layer).exists()]:
-            for group in layer_groups(todo, bytes_each, self.acts.device):
-                self._train(dict.fromkeys(group), config, schedule)
+        begun = [layer for layer in layers if self._checkpoint(layer).exists()]
+        for some in filter(None, [begun, [layer for layer in layers if layer not in begun]]):
+            for group in layer_groups(some, bytes_each, self.acts.device):
+                self._train(group, config, schedule)
 
+    def run(self) -> None:
+        draft, used, layers = self.draft, self.used, self.draft.facts["layers"]
+        self.train(layers)
         results = [torch.load(self._result(layer), weights_only=True) for layer in layers]
         draft.write("sae_stats", [result["stats"] for result in results])
         draft.write("training", [row for result in results for row in result["curve"]])
         for layer in layers:
             shutil.copyfile(layer_file(draft.work, layer), layer_file(draft.path, layer))
-        draft.measured |= vars(schedule) | {
-            "d": config.d,
-            "width": width,
-            "batch_tokens": self.batch,
-        }
+        draft.measured |= results[0]["measured"] | {"batch_tokens": self.batch}
         draft.measured["tokens"] = {
             lang: {"available": self.sizes[lang], "used": used[lang]} for lang in used
         }
@@ -125,27 +121,35 @@ class TrainingRun:
     def _result(self, layer: int) -> Path:
         return self.draft.work / f"layer_{layer}.pt"
 
-    def _train(self, states: dict[int, Any], config: SaeConfig, schedule: Schedule) -> None:
+    def _checkpoint(self, layer: int) -> Path:
+        return self.draft.work / f"checkpoint_{layer}.pt"
+
+    def _train(self, layers: list[int], config: SaeConfig, schedule: Schedule) -> None:
         """Trains some layers together, from one pass over the activations."""
         options = self.options
-        trainers = {layer: Trainer(config, options, schedule, self.acts.device) for layer in states}
-        first = max((state["step_number"] for state in states.values() if state), default=0)
-        batches = self._batches(list(states), first)
+        trainers = {layer: Trainer(config, options, schedule, self.acts.device) for layer in layers}
+        if resumed := self._checkpoint(layers[0]).exists():
+            for layer, trainer in trainers.items():
+                trainer.restore(torch.load(self._checkpoint(layer), "cpu", weights_only=True))
+        # A kill between two layers' checkpoints leaves some ahead, which wait for the others.
+        first = min(trainer.step_number for trainer in trainers.values()) if resumed else 0
+        if resumed:
+            note(f"resuming from step {first:,}")
+        batches = self._batches(layers, first)
         with progress(f"training {self.draft.facts['suite']}", self.steps - first) as advance:
             head = [] if first else list(islice(batches, math.ceil(_START_TOKENS / self.batch)))
-            for layer, trainer in trainers.items():
-                if state := states.pop(layer):
-                    trainer.restore(state)
-                else:
-                    trainer.start(torch.cat([batch[layer] for batch in head]), self._seed(layer))
+            for layer, trainer in trainers.items() if head else ():
+                trainer.start(torch.cat([batch[layer] for batch in head]), self._seed(layer))
             saved = time.monotonic()
-            for batch in chain(head, batches):
+            for number, batch in enumerate(chain(head, batches), first):
                 for layer, trainer in trainers.items():
-                    trainer.step(batch[layer])
+                    if trainer.step_number == number:
+                        trainer.step(batch[layer])
                 advance(1)
                 if time.monotonic() - saved >= options.checkpoint_seconds:
-                    with replacing(self.checkpoint) as path:
-                        torch.save({k: trainer.state() for k, trainer in trainers.items()}, path)
+                    for layer, trainer in trainers.items():
+                        with replacing(self._checkpoint(layer)) as path:
+                            torch.save(trainer.state(), path)
                     saved = time.monotonic()
         unseen = [
             piece
@@ -159,12 +163,16 @@ class TrainingRun:
             trainer.calibrate(torch.cat([piece[layer] for piece in unseen]).float())
         curves = {layer: trainer.curve for layer, trainer in trainers.items()}
         saes = {layer: trainers.pop(layer).finished() for layer in curves}
+        measured = vars(schedule) | {"d": config.d, "width": config.width}
         for layer, stats in self._statistics(saes).items():
             with replacing(layer_file(self.draft.work, layer)) as path:
                 save_sae(saes[layer], path)
             curve = [{"layer": layer, **row} for row in curves[layer]]
             with replacing(self._result(layer)) as path:
-                torch.save({"stats": {"layer": layer, **stats}, "curve": curve}, path)
+                torch.save(
+                    {"stats": {"layer": layer, **stats}, "curve": curve, "measured": measured}, path
+                )
+            self._checkpoint(layer).unlink(missing_ok=True)
 
     def _batches(self, layers: Sequence[int], first: int) -> Iterator[Layered]:
         def supply(lang: str) -> Supply:

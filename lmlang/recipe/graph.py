@@ -1,0 +1,54 @@
+"""From a plan's unfinished jobs to pieces of work, and what each must wait for."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+from lmlang.recipe.parse import Task
+from lmlang.recipe.plan import Plan
+from lmlang.recipe.resources import Resources
+from lmlang.recipe.work import Work
+from lmlang.steps.runner import Job
+
+Graph = dict[Work, list[Work]]  # in running order
+
+
+def build_graph(plan: Plan, shards: Callable[[Job, Resources], int]) -> Graph:
+    """`shards` says into how many pieces a job is split at most."""
+    graph: Graph = {}
+    makers: dict[str, Work] = {}
+
+    def add(task: Task, label: str, jobs: list[Job]) -> None:
+        new = [j for j in jobs if not plan.store.has(j.artifact.id) and j.artifact.id not in makers]
+        for first in (first for job in new for first in job.before):
+            add(task, f"{task.label}: {first.step.command}", [first])
+        groups: dict[str, list[Job]] = {}
+        for job in new:
+            groups.setdefault(job.step.sharing(job.artifact), []).append(job)
+        for group in groups.values():
+            idle = not group[0].step.needs_device()
+            general = plan.resources | Resources(gpus=0) if idle else plan.resources
+            resources = general | task.resources
+            light = idle and not task.resources.model_fields_set
+            inputs = dict.fromkeys(id_ for job in group for id_ in job.artifact.inputs.values())
+            needs = [makers[id_] for id_ in inputs if id_ in makers]
+            parts = []
+            for job in group:
+                bundles = _bundles(job, shards(job, resources))
+                for number, bundle in enumerate(bundles, 1):
+                    part = f"{label}, part {number} of {len(bundles)}"
+                    parts.append(Work(part, (job,), resources, light, bundle))
+            whole = Work(label, tuple(group), resources, light)
+            graph.update(dict.fromkeys(parts, needs) | {whole: needs + parts})
+            makers.update(dict.fromkeys(whole.keys, whole))
+
+    for task, jobs in plan.tasks:
+        add(task, task.label, jobs)
+    return graph
+
+
+def _bundles(job: Job, most: int) -> list[tuple[str, ...]]:
+    """Neighbours stay together: a pass of the model for some layers ends at the deepest."""
+    names = job.step.shards(job.artifact)
+    count = min(most, len(names))
+    edges = [len(names) * at // count for at in range(count + 1)] if count > 1 else []
+    return [tuple(names[start:stop]) for start, stop in pairwise(edges)]

@@ -1,0 +1,172 @@
+"""Work as Slurm jobs. Completion is read from the store, and death from squeue."""
+
+import json
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from lmlang.console import note
+from lmlang.errors import LmlangError, first_line
+from lmlang.recipe.work import Work, work_folder
+from lmlang.recipe.workers import Pool, python_command
+from lmlang.steps.runner import is_made
+from lmlang.store import Store
+from lmlang.store.files import write_json
+
+_PREFIX = "lmlang-"
+_SHORTEST_PAUSE, _LONGEST_PAUSE, _PATIENCE = 1.0, 30.0, 1800.0  # seconds
+
+
+@dataclass(frozen=True)
+class Queued:
+    id: str
+    running: bool
+    reason: str
+    keys: list[str]
+
+    def overlaps(self, keys: list[str]) -> bool:
+        """A whole job overlaps each of its shards, which do not overlap each other."""
+        return any(
+            one == other or one.startswith(f"{other}.") or other.startswith(f"{one}.")
+            for one in keys
+            for other in self.keys
+        )
+
+
+def queue(store: Store) -> list[Queued]:
+    """This store's jobs that wait or run. They are known by name, so no job id must be kept."""
+    unfiltered = {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}
+    command = ["squeue", "--me", "--all", "--noheader", "--format=%j|%i|%T|%r"]
+    answer = subprocess.run(command, capture_output=True, text=True, env=unfiltered)
+    if answer.returncode:
+        cause = first_line(OSError(answer.stderr))
+        raise LmlangError(f"Slurm does not answer ({cause}); run this again when `squeue` works")
+    found = []
+    for line in answer.stdout.splitlines():
+        name, *rest = line.split("|")
+        record = work_folder(store, name.removeprefix(_PREFIX)) / "keys.json"
+        if name.startswith(_PREFIX) and record.exists():
+            id_, state, reason = rest
+            found.append(Queued(id_, state != "PENDING", reason, json.loads(record.read_bytes())))
+    return found
+
+
+class Slurm:
+    def __init__(self, store: Store, most: int | None) -> None:
+        if not find_spec("submitit"):
+            raise LmlangError("--executor slurm needs submitit; pip install 'lmlang[slurm]'")
+        if not all(map(shutil.which, ("sbatch", "squeue", "srun"))):
+            raise LmlangError("Slurm's commands are not here; run this on a cluster's login node")
+        queue(store)
+        self.store, self.most, self.beside = store, most, Pool([{}])
+        self.out: dict[Work, str] = {}
+        self.pause, self.answered = _SHORTEST_PAUSE, time.monotonic()
+
+    def start(self, ready: list[Work]) -> tuple[Work, str] | None:
+        light, heavy = ([work for work in ready if work.light == it] for it in (True, False))
+        if light and (started := self.beside.start(light)):
+            return started[0], "this machine"
+        if not heavy or len(self.out) == self.most:
+            return None
+        work, self.pause = heavy[0], _SHORTEST_PAUSE
+        # In a session of its own, a submission ends whole even if the driver is killed.
+        answer = subprocess.run(
+            python_command(__name__, "submit"),
+            input=pickle.dumps(work),
+            capture_output=True,
+            start_new_session=True,
+        )
+        if answer.returncode:
+            raise LmlangError(answer.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+        id_, _, how = answer.stdout.decode().strip().partition(" ")
+        self.out[work] = id_
+        return work, f"Slurm job {id_} {how}".strip() if id_ else ""
+
+    def ended(self) -> list[Work]:
+        deadline = time.monotonic() + self.pause
+        while time.monotonic() < deadline:
+            made = [w for w in self.out if all(self.store.has(job.artifact.id) for job in w.jobs)]
+            if over := self.beside.ended(0) + self._forget(made):
+                return over
+            time.sleep(self.pause / 10)
+        self.pause = min(1.5 * self.pause, _LONGEST_PAUSE)
+        try:
+            alive = {job.id for job in queue(self.store)} if self.out else set()
+        except LmlangError as error:  # silence is not death
+            if time.monotonic() - self.answered > _PATIENCE:
+                raise
+            note(str(error).rpartition("; ")[0], style="yellow")
+            return []
+        self.answered = time.monotonic()
+        return self._forget([work for work, id_ in self.out.items() if id_ not in alive])
+
+    def _forget(self, over: list[Work]) -> list[Work]:
+        for work in over:
+            del self.out[work]
+        return over
+
+    def close(self) -> None:
+        self.beside.close()
+        if ids := " ".join(sorted(set(self.out.values()) - {""})):
+            note(f"Slurm jobs go on, and the same command attaches; to end them: scancel {ids}")
+
+
+def submit() -> None:
+    """Submits the work on stdin unless it is queued or done, and prints its job's id."""
+    from filelock import FileLock
+
+    work: Work = pickle.load(sys.stdin.buffer)
+    work.folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(work.folder.parent / ".lock"):
+        try:
+            others = [job for job in queue(work.store) if job.overlaps(work.keys)]
+        except LmlangError as error:
+            sys.exit(str(error))
+        if others:
+            print(others[0].id, "(attached)")
+        elif not is_made(work.store, work.keys):
+            work.reset()
+            write_json(work.folder / "keys.json", work.keys)
+            print(_sbatch(work))
+
+
+def _sbatch(work: Work) -> str:
+    import submitit
+
+    wanted = work.resources
+    executor = submitit.SlurmExecutor(work.folder)
+    executor.update_parameters(
+        job_name=_PREFIX + work.name,
+        partition=wanted.partition,
+        gpus_per_node=wanted.gpus or None,
+        cpus_per_task=wanted.cpus,
+        time=wanted.time,
+        use_srun=False,
+        stderr_to_stdout=True,
+        signal_delay_s=0,
+        setup=['export OMP_NUM_THREADS="$SLURM_CPUS_ON_NODE"']
+        + ([f"export LMLANG_MEMORY={wanted.memory}"] if wanted.memory else []),
+        # The driver starts a job again, and counts the tries.
+        additional_parameters={"output": str(work.log).replace("%", "%%"), "no-requeue": True}
+        | ({"mem": f"{-(-wanted.memory // 2**20)}M"} if wanted.memory else {}),
+    )
+    try:
+        return executor.submit(_perform, work).job_id
+    except submitit.core.utils.FailedJobError as error:
+        work.fail(
+            f"Slurm refused the job ({first_line(error)}); change its resources", f"{error}\n"
+        )
+        return ""
+
+
+def _perform(work: Work) -> None:
+    # submitit would ignore the first and requeue on the second.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+    work.perform()
