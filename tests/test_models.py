@@ -9,7 +9,6 @@ from transformers import LlamaConfig, LlamaForCausalLM
 from lmlang.errors import LmlangError
 from lmlang.models.batches import batches, usual_tokens
 from lmlang.models.capture import capture_kept
-from lmlang.models.generate import Decoding, Request, generate
 from lmlang.models.load import load_model, load_tokenizer
 from lmlang.models.locate import locate_model
 from lmlang.models.model import LanguageModel
@@ -103,40 +102,6 @@ def test_starting_from_a_layer_skips_the_blocks_below(standin, family):
     ):
         assert torch.equal(model.head_input(batch), expected)
     assert bool(ran) == (family == "bloom")  # its blocks hand on more than the hidden state
-
-
-@pytest.mark.parametrize("family", CAUSAL)
-@pytest.mark.parametrize("batch_size", [1, None])
-def test_generation_equals_transformers_generate(standin, family, batch_size):
-    model, reference = loaded(standin(family)), reference_model(standin(family))
-    vectors = torch.randn(len(SEQUENCES), 32, generator=torch.Generator().manual_seed(0))
-    layers = [0, 2, None, 3, 2]
-    requests = list(map(Request, [s.tolist() for s in SEQUENCES], layers, vectors))
-    tokenizer = load_tokenizer(locate_model(standin(family)))
-    results = dict(generate(model, tokenizer, requests, Decoding(12, 1.3), batch_size))
-    for index, request in enumerate(requests):
-
-        def add(_module, _args, output, vector=request.vector * (request.layer is not None)):
-            plain = isinstance(output, torch.Tensor)
-            return output + vector if plain else (output[0] + vector, *output[1:])
-
-        with blocks_of(reference)[request.layer or 0].register_forward_hook(add):
-            expected = reference.generate(
-                torch.tensor([request.prompt]), max_new_tokens=12, repetition_penalty=1.3
-            )
-        assert results[index].tokens == expected[0, len(request.prompt) :].tolist()
-
-
-@pytest.mark.parametrize("family", ["llama", "gemma2", "gpt2"])
-def test_rows_that_finish_early_do_not_disturb_the_rest(standin, family, monkeypatch):
-    model = loaded(standin(family))
-    tokenizer = load_tokenizer(locate_model(standin(family)))
-    monkeypatch.setattr(model.module.generation_config, "eos_token_id", list(range(0, 700, 9)))
-    vectors = torch.randn(12, 32, generator=torch.Generator().manual_seed(0))
-    requests = [Request(SEQUENCES[1][n % 4 :].tolist(), n % 3, v) for n, v in enumerate(vectors)]
-    alone, together = (dict(generate(model, tokenizer, requests, Decoding(20), n)) for n in (1, 12))
-    assert alone == together
-    assert len({len(result.tokens) for result in alone.values()}) >= 3
 
 
 def test_outliers_are_judged_within_their_own_sequence():

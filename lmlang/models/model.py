@@ -1,5 +1,6 @@
 """Reads and edits a transformers model's activations, through its own forward pass."""
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
@@ -36,7 +37,9 @@ class LanguageModel:
     def __init__(self, module: Any) -> None:
         self.module = module
         self.device: torch.device = module.device
-        depth = module.config.get_text_config().num_hidden_layers
+        self.accepted = set(inspect.signature(module.forward).parameters)
+        config = module.config.get_text_config()
+        depth, self.width = config.num_hidden_layers, config.hidden_size
         stacks = [
             child
             for child in module.modules()
@@ -47,11 +50,20 @@ class LanguageModel:
         # The largest, since a vision tower or a list of experts may be just as long.
         self.blocks = max(stacks, key=lambda stack: sum(p.numel() for p in stack.parameters()))
 
-    @torch.no_grad()
     def capture(
         self, batch: Batch, layers: Sequence[int], site: str = "resid"
     ) -> dict[int, Tensor]:
         """(sequences, length, width) per layer. Blocks past the deepest one do not run."""
+        return self._capture(batch, layers, site)
+
+    def read_prompts(self, batch: Batch, layers: Sequence[int], past: Any) -> dict[int, Tensor]:
+        """As `capture`, for a left-padded batch, whose keys and values go into `past`."""
+        return self._capture(batch, layers, "resid", **self._continuing(batch, past))
+
+    @torch.no_grad()
+    def _capture(
+        self, batch: Batch, layers: Sequence[int], site: str, **options: Any
+    ) -> dict[int, Tensor]:
         seen: dict[int, Tensor] = {}
 
         def record(layer: int, _module: nn.Module, _args: Any, output: Any) -> None:
@@ -63,8 +75,26 @@ class LanguageModel:
             for layer in layers:
                 target = self.blocks[layer] if site == "resid" else self.nonlinearity(layer)
                 hooks.enter_context(target.register_forward_hook(partial(record, layer)))
-            self._forward(batch)
+            self._forward(batch, **options)
         return seen
+
+    def _continuing(self, batch: Batch, past: Any) -> dict[str, Any]:
+        """The options for a left-padded batch, of which a filled `past` holds all but one token."""
+        new = slice(-1 if past is not None and past.layers else 0, None)
+        options = {
+            "input_ids": batch.tokens[:, new],
+            "position_ids": (batch.real.cumsum(1) - 1).clamp(min=0)[:, new],
+            "past_key_values": past,
+            "use_cache": "past_key_values" in self.accepted,
+            "logits_to_keep": 1,
+        }
+        return {name: value for name, value in options.items() if name in self.accepted}
+
+    def next_logits(self, batch: Batch, past: Any) -> tuple[Tensor, Any]:
+        output = self._forward(batch, **self._continuing(batch, past))
+        return output.logits[:, -1].float().to(self.device), getattr(
+            output, "past_key_values", None
+        )
 
     @contextmanager
     def editing(self, layer: int, edit: Callable[[Tensor], Tensor]) -> Iterator[None]:
@@ -79,7 +109,7 @@ class LanguageModel:
     @contextmanager
     def starting_from(self, layer: int, hidden: Tensor) -> Iterator[None]:
         """While open, `hidden` is the layer's output, and the blocks up to it cost nothing."""
-        idle = layer + 1 if self._can_skip else 0
+        idle = layer + 1 if self.can_skip else 0
         with self._skipping(idle, hidden), self.editing(layer, lambda _: hidden):
             yield
 
@@ -121,10 +151,9 @@ class LanguageModel:
             logits = self._forward(batch).logits[0].float()
         return logits[0] - logits[1]
 
-    def _forward(self, batch: Batch) -> Any:
-        return self.module(
-            input_ids=batch.tokens, attention_mask=batch.real.long(), use_cache=False
-        )
+    def _forward(self, batch: Batch, **options: Any) -> Any:
+        usual = {"input_ids": batch.tokens, "attention_mask": batch.real.long(), "use_cache": False}
+        return self.module(**usual | options)
 
     def nonlinearity(self, layer: int) -> nn.Module:
         children = dict(self.blocks[layer].named_modules())
@@ -147,7 +176,7 @@ class LanguageModel:
         return batch, outputs
 
     @cached_property
-    def _can_skip(self) -> bool:
+    def can_skip(self) -> bool:
         """Whether the hidden state is all that passes up. Some blocks also hand on their keys."""
         batch, outputs = self._probe
         extras = (part for out in outputs if not isinstance(out, Tensor) for part in out[1:])

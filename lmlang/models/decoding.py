@@ -1,0 +1,65 @@
+"""From logits to the next token, and from tokens to a finished output."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from lmlang.errors import LmlangError
+from lmlang.models.tokens import Tokenizer
+
+
+@dataclass(frozen=True)
+class Decoding:
+    max_new_tokens: int
+    repetition_penalty: float = 1.0
+    one_line: bool = False  # stop at the end of the first line that has text
+    scale_by_norm: bool = False  # for an SAE that scales each token to norm sqrt(d)
+    steer_prompt: bool = True
+    temperature: float = 0.0  # 0 is greedy
+    top_p: float = 1.0
+
+
+@dataclass(frozen=True)
+class Generation:
+    tokens: list[int]
+    text: str
+    truncated: bool
+
+
+def next_tokens(logits: Tensor, seen: Tensor, draws: Tensor, decoding: Decoding) -> Tensor:
+    """Each row samples by its own uniform draw, so its output does not depend on its batch."""
+    scores, penalty = logits.gather(1, seen), decoding.repetition_penalty
+    logits.scatter_(1, seen, torch.where(scores < 0, scores * penalty, scores / penalty))
+    # numpy's argmax is several times as fast as torch's on a CPU.
+    best = torch.from_numpy(logits.numpy().argmax(1)) if logits.is_cpu else logits.argmax(1)
+    if not logits.gather(1, best[:, None]).isfinite().all():
+        raise LmlangError("the model's output is not finite; lower --strength or widen --dtype")
+    if not decoding.temperature:
+        return best
+    chances, order = (logits / decoding.temperature).softmax(1), None
+    if decoding.top_p < 1:
+        chances, order = chances.sort(descending=True)
+        chances *= chances.cumsum(1) - chances < decoding.top_p
+    running = chances.cumsum(1)
+    picks = torch.searchsorted(running, (1 - draws[:, None]) * running[:, -1:])
+    return (picks if order is None else order.gather(1, picks))[:, 0]
+
+
+class Endings:
+    def __init__(self, tokenizer: Tokenizer, ends: int | list[int], decoding: Decoding) -> None:
+        self.tokenizer, self.decoding = tokenizer, decoding
+        self.stop = {tokenizer.inner.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        self.breaks_line = cache(lambda token: "\n" in tokenizer.decode([token]))
+
+    def finished(self, output: list[int]) -> Generation | None:
+        stopped = ended = output[-1] in self.stop
+        if self.decoding.one_line and not ended and self.breaks_line(output[-1]):
+            ended = "\n" in self.tokenizer.decode(output).lstrip()
+        if not ended and len(output) < self.decoding.max_new_tokens:
+            return None
+        text = self.tokenizer.decode(output[:-1] if stopped else output)
+        if self.decoding.one_line:
+            text = text.lstrip().split("\n")[0].rstrip()
+        return Generation(output, text, truncated=not ended)

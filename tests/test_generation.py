@@ -1,0 +1,112 @@
+"""The steering engine, against transformers' own `generate` on one unpadded prompt at a time."""
+
+from collections import ChainMap
+
+import numpy as np
+import pytest
+import torch
+from standins import CAUSAL, VOCABULARY, WIDTH, blocks_of, reference_model
+
+from lmlang.errors import LmlangError
+from lmlang.models import generate as engine
+from lmlang.models.decoding import Decoding, next_tokens
+from lmlang.models.generate import Request
+from lmlang.models.load import load_model, load_tokenizer
+from lmlang.models.locate import locate_model
+
+PROMPTS = [np.random.default_rng(n).integers(3, VOCABULARY, n).tolist() for n in (17, 1, 11)]
+VECTORS = torch.randn(12, WIDTH, generator=torch.Generator().manual_seed(0))
+# Each prompt is steered at several layers, so that its lower layers are shared.
+REQUESTS = [Request(PROMPTS[n % 3], [2, 0, None, 3][n % 4], v) for n, v in enumerate(VECTORS)]
+
+
+def loaded(folder):
+    ref = locate_model(folder)
+    return load_model(ref, "float32", torch.device("cpu")), load_tokenizer(ref)
+
+
+def generate(folder, requests, decoding, batch_size=None):
+    return dict(ChainMap(*engine.generate(*loaded(folder), requests, decoding, batch_size)))
+
+
+@pytest.mark.parametrize("family", CAUSAL)
+@pytest.mark.parametrize("steer_prompt", [True, False])
+def test_tokens_equal_those_of_transformers(standin, family, steer_prompt, monkeypatch):
+    monkeypatch.setattr("lmlang.models.prefill.batch_tokens", lambda _: 17)
+    reference, decoding = (
+        reference_model(standin(family)),
+        Decoding(10, 1.3, steer_prompt=steer_prompt),
+    )
+    results = generate(standin(family), REQUESTS, decoding)
+    for index, request in enumerate(REQUESTS):
+        calls = []
+
+        def add(_module, _args, output, request=request, calls=calls):
+            vector = request.vector * (request.layer is not None and (steer_prompt or bool(calls)))
+            calls.append(True)
+            plain = isinstance(output, torch.Tensor)
+            return output + vector if plain else (output[0] + vector, *output[1:])
+
+        with blocks_of(reference)[request.layer or 0].register_forward_hook(add):
+            expected = reference.generate(
+                torch.tensor([request.prompt]), max_new_tokens=10, repetition_penalty=1.3
+            )
+        assert results[index].tokens == expected[0, len(request.prompt) :].tolist()
+
+
+def test_a_prompts_lower_layers_run_once(standin):
+    (model, _), rows = loaded(standin("llama")), {1: [], 3: []}
+    assert model.can_skip  # finding that out runs the model too
+    hooks = [
+        model.blocks[at].mlp.register_forward_hook(lambda *a, at=at: rows[at].append(len(a[2])))
+        for at in rows
+    ]
+    generate(standin("llama"), [Request(PROMPTS[0], 2, v) for v in VECTORS], Decoding(1))
+    for hook in hooks:
+        hook.remove()
+    assert rows == {1: [1], 3: [12]}
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma2", "gpt2", "bloom"])
+def test_rows_that_finish_early_do_not_disturb_the_rest(standin, family, monkeypatch):
+    config = loaded(standin(family))[0].module.generation_config
+    full = generate(standin(family), REQUESTS, Decoding(20))
+    monkeypatch.setattr(config, "eos_token_id", [full[n].tokens[2 * n] for n in range(0, 9, 2)])
+    alone, together = (generate(standin(family), REQUESTS, Decoding(20), n) for n in (1, 12))
+    assert alone == together
+    assert len({len(result.tokens) for result in alone.values()}) >= 2
+
+
+def test_batches_shrink_until_they_fit_in_memory(standin, monkeypatch):
+    expected, real, most = (
+        generate(standin("llama"), REQUESTS, Decoding(3)),
+        engine._generate_batch,
+        3,
+    )
+
+    def limited(model, requests, endings):
+        if len(requests) > most:
+            raise torch.OutOfMemoryError
+        return real(model, requests, endings)
+
+    monkeypatch.setattr(engine, "_generate_batch", limited)
+    assert generate(standin("llama"), REQUESTS, Decoding(3)) == expected
+    most = 0
+    with pytest.raises(LmlangError, match="does not fit"):
+        generate(standin("llama"), REQUESTS, Decoding(3))
+
+
+@pytest.mark.parametrize(("top_p", "kept"), [(1, [1, 1, 1, 1]), (0.8, [0, 1, 0, 1])])
+def test_samples_follow_the_tempered_distribution(top_p, kept):
+    chances, draws = torch.tensor([0.1, 0.4, 0.2, 0.3]), torch.arange(1000) / 1000
+    logits, seen = chances.log().repeat(1000, 1), torch.zeros(1000, 1, dtype=torch.long)
+    picks = next_tokens(logits, seen, draws, Decoding(1, temperature=0.5, top_p=top_p))
+    expected = chances**2 * torch.tensor(kept)
+    torch.testing.assert_close(
+        picks.bincount() / 1000, expected / expected.sum(), atol=2e-3, rtol=0
+    )
+
+
+def test_a_vector_that_overflows_is_an_error(standin):
+    with pytest.raises(LmlangError, match="not finite"):
+        generate(standin("llama"), [Request(PROMPTS[0], 1, VECTORS[0] * torch.inf)], Decoding(2))
