@@ -60,7 +60,9 @@ def mismatches(study, standin):
     lmlang.train(study.acts, layers=2, steps=2, l0=4, name="layer2")
     lmlang.langvec(study.acts, langs="eng,fra,zho", name="three")
     lmlang.corpus("sample", langs="eng,deu", name="other-text", store=study.store)
-    lmlang.steer(study.vec, prompt="a", to="fra", layers=0, max_new_tokens=1, name="free")
+    lmlang.steer(
+        study.vec, prompt="a", to="fra", layers=0, strength=1, max_new_tokens=1, name="free"
+    )
     return study.store
 
 
@@ -96,7 +98,7 @@ def mismatches(study, standin):
         ("steer vec --layers 1 --to deu --prompt hi", "has no deu_Latn"),
         ("steer vec --layers 1 --to fra --to rus --prompt hi", "--to is given twice"),
         ("steer vec --layers 1", "either --prompt"),
-        ("steer vec --prompt hi", "needs --layers"),
+        ("steer vec --strength 1 --prompt hi", "needs --layers"),
         ("steer vec --layers 1 --prompt hi --max-new-tokens 2000", "reads at most 1024"),
         ("steer neuron-vec --layers 1 --prompt hi", "is for MLP neurons"),
         ("steer vec other-text --layers 1 --task translate --to fra", "has no fra_Latn"),

@@ -183,6 +183,7 @@ def test_steering_equals_the_four_step_procedure(study, kind, origin, length):
 
 def test_matched_and_random_vectors_are_as_long_as_the_dense_one(study):
     options = {"prompt": "a b", "to": "zho", "layers": 2, "max_new_tokens": 1, "controls": "random"}
+    options["strength"] = 1
     vectors = [
         study.vec,
         *(lmlang.langvec(study.acts, s) for s in (study.saes[0], study.per_token)),
@@ -200,7 +201,11 @@ def test_matched_and_random_vectors_are_as_long_as_the_dense_one(study):
 @pytest.mark.parametrize("task", ["translate", "summarize"])
 def test_tasks_pair_each_source_with_its_reference(study, task):
     options = {"to": "fra,zho", "prompt_langs": "eng,rus", "layers": "1,2", "max_new_tokens": 4}
-    rows = lmlang.steer(study.vec, task=task, limit=3, **options).table("generations").to_pylist()
+    rows = (
+        lmlang.steer(study.vec, task=task, limit=3, strength=1, **options)
+        .table("generations")
+        .to_pylist()
+    )
     assert len(rows) == 3 * 2 * 2 * 2
     texts = study.text[0].table("texts", split="test").to_pylist()
     role = "text" if task == "translate" else "summary"
@@ -231,7 +236,9 @@ def test_results_depend_on_neither_batch_size_nor_laziness(standin, tmp_path, fa
         )
         saes = lmlang.train(acts, arch="relu", l0=8, steps=3, batch_tokens=64, **where)
         vec = lmlang.langvec(acts, **where)
-        steered = lmlang.steer(vec, task="translate", layers=2, limit=5, max_new_tokens=6, **where)
+        steered = lmlang.steer(
+            vec, task="translate", layers=2, strength=1, limit=5, max_new_tokens=6, **where
+        )
         measured = [
             numbers(vec, "langvecs"),
             numbers(saes, "sae_stats"),

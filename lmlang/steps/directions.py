@@ -16,7 +16,9 @@ class Direction:
     relative_length: float  # as a share of a usual token's norm
 
 
-def direction(langvec: Artifact, layer: int, to: str, origin: str, length: str) -> Direction:
+def direction(
+    langvec: Artifact, layer: int, to: str, origin: str = "rest", length: str = "natural"
+) -> Direction:
     """From the language `origin`, or from the `rest`, to the language `to`."""
     langs = langvec.facts["langs"]
     with safe_open(langvec.path / MEANS_FILE, "np") as file:

@@ -1,13 +1,15 @@
-"""The sources and references of a steering task."""
+"""What steering starts from: a task's sources and references, or the openings of sentences."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from lmlang.corpora.splits import row_order
 from lmlang.errors import LmlangError, listing
+from lmlang.steps.sampling import shuffled_texts
 from lmlang.store import Artifact
 
 
@@ -54,3 +56,10 @@ def task_examples(
         )
     order = row_order(np.array([example.row for example in examples]), seed)
     return [examples[index] for index in sorted(order[:limit])]
+
+
+def openings(corpus: Artifact, lang: str, split: str, count: int) -> tuple[str, ...]:
+    """The first five words of some rows, or half a row's start in a script without spaces."""
+    parts = shuffled_texts(corpus, lang, split, 0)
+    texts = islice((text for part in parts for text in part["text"].to_pylist()), count)
+    return tuple(" ".join(t.split()[:5])[: min(60, len(t) // 2 + 1)].rstrip() for t in texts)

@@ -1,8 +1,8 @@
--- The Pearson correlation between language vectors, at the selected layers.
-select c.artifact, c.model, c.suite, 'layer ' || c.layer as layer, lang, other_lang, correlation
+-- The Pearson correlation between language vectors at the selected layers, ordered by family.
+select c.artifact, c.model, c.suite || if(first_token, ' with first token', '') as suite,
+       'layer ' || c.layer as layer, family, lang, other_family, other_lang, correlation
 from correlations c
-where exists (
-    from layer_scores s join lineage l on l.artifact = s.artifact
-    where s.selected and l.input = c.artifact and s.layer = c.layer
-)
-order by c.model, c.suite, c.layer, lang, other_lang
+join lineage l on l.input = c.artifact
+join layer_scores s on s.artifact = l.artifact and s.layer = c.layer and s.selected
+group by all
+order by c.model, 3, min(c.layer), family, lang, other_family, other_lang
