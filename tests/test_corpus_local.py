@@ -8,6 +8,7 @@ import json
 import lzma
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import pyarrow as pa
@@ -20,6 +21,7 @@ import lmlang
 from lmlang.corpora.formats import records
 from lmlang.corpora.source import Reading
 from lmlang.errors import LmlangError
+from lmlang.steps import Corpus
 
 ENG, DEU = "eng_Latn", "deu_Latn"
 PAIRS = [('"Go," she said', "„Geh“, sagte sie"), ("NA", "null"), ("a\u2028b", "ä; ö"), ("x", "y")]
@@ -123,6 +125,40 @@ def test_any_bytes_are_read_or_refused_in_one_line(content, format_):
 def test_a_leading_quote_in_a_tsv_swallows_nothing():
     write({"a.tsv": 'en\tde\na\t"open\nb\tmiddle\nc\tclose"\n'})
     assert [r["text"] for r in made("a.tsv", langs="de")[1]] == ['"open', "middle", 'close"']
+
+
+@pytest.mark.parametrize("spreadsheet", [False, True])
+def test_a_tsv_is_judged_from_its_first_quote_however_late(spreadsheet):
+    rows = [("en", "de"), *[("a", "b")] * 3000, ("x", '"Go," she said'), ("y", '"Yes"')]
+    plain = "".join("\t".join(row) + "\n" for row in rows)
+    content = table(rows, delimiter="\t") if spreadsheet else plain
+    assert [tuple(record.values()) for record in read(content.encode(), "tsv")] == rows[1:]
+
+
+def test_ids_pair_rows_even_as_a_data_frame_writes_them():
+    write({"d/en.csv": "id,text\n1,e1\n2,e2\n", "d/de.csv": "id,text\n2.0,d2\n1.0,d1\n"})
+    assert texts(made("d")[1]) == {(ENG, 0): "e1", (ENG, 1): "e2", (DEU, 0): "d1", (DEU, 1): "d2"}
+
+
+def test_text_is_not_held_in_memory():
+    write({"en.txt": "".join(f"{n} {'word ' * 10_000}\n" for n in range(600))})
+    step = Corpus.build({"sources": "en.txt", "limit": 5})
+    made("sample")  # the imports
+    tracemalloc.start()
+    step.describe("", {})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < Path("en.txt").stat().st_size / 2
+    assert all(row["text"].startswith(f"{row['row']} ") for row in made("en.txt", limit=5)[1])
+
+
+def test_a_file_that_changes_under_a_command_is_refused():
+    write({"en.txt": "a\nb\n"})
+    step = Corpus.build({"sources": "en.txt"})
+    step.identity()
+    write({"en.txt": "c\nd\n"})
+    with pytest.raises(LmlangError, match="changed"):
+        step.describe("", {})
 
 
 def test_blank_lines_never_shift_the_alignment():

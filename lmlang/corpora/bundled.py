@@ -27,6 +27,9 @@ class Sample:
     def identity(self) -> Any:
         return digest_of(self.articles)
 
+    def origin(self) -> str:
+        return "sample"
+
     def outline(self) -> Outline:
         langs = tuple(sorted(next(iter(self.articles.values()))["summary"]))
         return Outline(langs, parallel=True, summary_langs=langs)

@@ -43,6 +43,9 @@ class CrossSum:
         named = {_UNUSUAL_NAMES.get(m[1]) or language_named(m[1]): m[0] for m in matches}
         return {lang: path for lang, path in named.items() if lang}
 
+    def origin(self) -> str:
+        return "@".join(self.repo.identity())
+
     def outline(self) -> Outline:
         splits: dict[str, tuple[str, ...]] = {"train": (ENGLISH,), "test": (ENGLISH,)}
         return Outline((ENGLISH,), True, tuple(sorted(self.archives)), splits)

@@ -1,8 +1,7 @@
 """CSV and TSV."""
 
 import csv
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
@@ -14,7 +13,8 @@ from lmlang.corpora.source import Reading
 from lmlang.errors import LmlangError
 
 _HEADER_WITHIN = 20
-_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+_QUOTES_JUDGED_ON = 1000  # lines
+Rows = Iterator[tuple[int, list[str]]]  # by the line on which each starts
 
 
 def delimited_records(
@@ -23,29 +23,63 @@ def delimited_records(
     csv.field_size_limit(MAX_LINE)
     top = list(islice(lines, _HEADER_WITHIN))
     start, delimiter, header = _header(top, name, usual, reading)
-    lines = chain(top[start + 1 :], lines)
-    quoted = reading.quoting != "none"
+    body = chain(top[start + 1 :], lines)
     if delimiter == "\t" and reading.quoting == "auto" and '"' not in top[start]:
-        body = list(lines)
-        quoted, lines = _uses_quotes(body, name, start + 2), iter(body)
+        rows = _tsv_rows(body, name, start + 2)
+    else:
+        rows = _rows(body, name, start + 2, delimiter, quoted=reading.quoting != "none")
+    width = max(index for index, cell in enumerate(header, 1) if cell)
+    for number, cells in rows:
+        if not "".join(cells).strip():
+            yield number, {}
+        elif len(cells) < width or any(cell.strip() for cell in cells[len(header) :]):
+            raise _malformed(name, number, f"{len(cells)} cells where the header has {width}")
+        elif width == 1 or [cell.strip() for cell in cells] != header:  # joined files repeat it
+            yield number, {key: cell for key, cell in zip(header, cells, strict=False) if key}
+
+
+def _rows(lines: Iterable[str], name: str, first: int, delimiter: str, quoted: bool) -> Rows:
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(
         lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True
     )
-    remedy = "--quoting none if quotes are text" if quoted else "--quoting csv if cells are quoted"
-    width = max(index for index, cell in enumerate(header, 1) if cell)
-    number = start + 2
+    number = first
     try:
         for cells in reader:
-            if not "".join(cells).strip():
-                yield number, {}
-            elif len(cells) < width or any(cell.strip() for cell in cells[len(header) :]):
-                raise csv.Error(f"{len(cells)} cells where the header has {width}")
-            elif width == 1 or [cell.strip() for cell in cells] != header:  # joined files repeat it
-                yield number, {key: cell for key, cell in zip(header, cells, strict=False) if key}
-            number = start + 2 + reader.line_num
+            yield number, cells
+            number = first + reader.line_num
     except csv.Error as error:
-        raise LmlangError(f"{name}, line {number}: {error}; mend it, or give {remedy}") from None
+        raise _malformed(name, number, error) from None
+
+
+def _tsv_rows(lines: Iterator[str], name: str, first: int) -> Rows:
+    """Corpora write TSV with no quoting, and spreadsheets with that of CSV.
+
+    The two read alike until a cell opens with a quote. The lines from there on tell them apart.
+    """
+    for number, line in enumerate(lines, first):
+        if '\t"' not in f"\t{line}":
+            yield from _rows([line], name, number, "\t", quoted=False)
+            continue
+        sample = [line, *islice(lines, _QUOTES_JUDGED_ON)]
+        try:
+            cells = [c for one in sample for c in next(csv.reader([one], "excel-tab", strict=True))]
+        except csv.Error:
+            quoted = False
+        else:
+            if not (quoted := any('"' in cell for cell in cells) and '""' in "".join(sample)):
+                raise LmlangError(
+                    f"{name}, line {number}: the quotes around a cell may be text or a "
+                    "spreadsheet's; give --quoting none to keep them, or --quoting csv"
+                )
+        yield from _rows(chain(sample, lines), name, number, "\t", quoted)
+
+
+def _malformed(name: str, number: int, cause: object) -> LmlangError:
+    return LmlangError(
+        f"{name}, line {number}: {cause}; mend it, or give --quoting none if quotes are text "
+        "and --quoting csv if they enclose cells"
+    )
 
 
 def _header(top: list[str], name: str, usual: str, reading: Reading) -> tuple[int, str, list[str]]:
@@ -72,24 +106,3 @@ def _header(top: list[str], name: str, usual: str, reading: Reading) -> tuple[in
         f"{name}, line 1: no header names a column '{reading.text_column or 'text'}' or two "
         "languages; add one, or name the column with --text-column"
     )
-
-
-def _uses_quotes(body: list[str], name: str, first: int) -> bool:
-    """Corpora write TSV with no quoting, and spreadsheets with that of CSV."""
-    opening = [
-        (number, _QUOTED.fullmatch(cell))
-        for number, line in enumerate(body, first)
-        for cell in line.rstrip("\r\n").split("\t")
-        if cell.startswith('"')
-    ]
-    insides = [match[1] for _, match in opening if match]
-    if not opening or len(insides) < len(opening):
-        return False
-    if any('""' in inside for inside in insides):
-        return True
-    if all("," in inside or ";" in inside for inside in insides):
-        raise LmlangError(
-            f"{name}, line {opening[0][0]}: the quotes around a cell may be text or a "
-            "spreadsheet's; give --quoting none to keep them, or --quoting csv"
-        )
-    return False

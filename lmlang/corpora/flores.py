@@ -55,6 +55,9 @@ class Flores200:
     def identity(self) -> Any:
         return ["flores200", ARCHIVE_SHA256]
 
+    def origin(self) -> str:
+        return "flores200"
+
     @cached_property
     def folder(self) -> Path:
         from huggingface_hub import cached_assets_path
@@ -103,6 +106,9 @@ class FloresPlus:
 
     def identity(self) -> Any:
         return self.repo.identity()
+
+    def origin(self) -> str:
+        return "@".join(self.repo.identity())
 
     @cached_property
     def files(self) -> Files:

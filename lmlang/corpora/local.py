@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from lmlang.console import note
 from lmlang.corpora.parts import Part, read_parts
 from lmlang.corpora.placing import Placed
 from lmlang.corpora.source import Outline, Reading, texts_table
+from lmlang.corpora.spool import Spool
 from lmlang.digests import file_digest
 from lmlang.errors import LmlangError
 
@@ -24,25 +25,46 @@ Block = list[Part]  # at most one part per language, which may be translations o
 class LocalFiles:
     files: list[Placed]
     reading: Reading
+    _spool: Spool = field(default_factory=Spool, init=False)
 
     def identity(self) -> Any:
+        return self._first_seen
+
+    @cached_property
+    def _first_seen(self) -> Any:
+        return self._digests()
+
+    def _digests(self) -> Any:
         return [
             [f.format, f.lang, f.split, [file_digest(p) for p in (f.path, f.documents) if p]]
             for f in self.files
         ]
 
+    def origin(self) -> str:
+        return "local files"
+
     def outline(self) -> Outline:
         return self._content[0]
 
     def read(self, lang: str) -> pa.Table:
+        return self.with_text(self.index(lang))
+
+    def index(self, lang: str) -> pa.Table:
+        """As `read`, with a ticket in place of each text."""
         return self._content[1][lang]
+
+    def with_text(self, index: pa.Table) -> pa.Table:
+        import pyarrow as pa
+
+        texts = pa.array(self._spool.get(index["text"].to_pylist()), pa.large_string())
+        return index.drop_columns("text").append_column("text", texts)
 
     def _blocks(self) -> list[Block]:
         """A language's nth part of a split goes with the nth of every other language."""
         blocks: dict[tuple[str | None, int], Block] = defaultdict(list)
         seen: Counter[tuple[str, str | None]] = Counter()
         for file in self.files:
-            for part in read_parts(file, self.reading, alone=len(self.files) == 1):
+            for part in read_parts(file, self.reading, self._spool, alone=len(self.files) == 1):
                 blocks[part.split, seen[part.lang, part.split]].append(part)
                 seen[part.lang, part.split] += 1
         return sorted(blocks.values(), key=lambda block: block[0].split is None)
@@ -52,6 +74,8 @@ class LocalFiles:
         import pyarrow as pa
 
         blocks = self._blocks()
+        if self._digests() != self.identity():
+            raise LmlangError("a file changed after its id was worked out; run this again")
         roles = {(p.lang, e.role) for block in blocks for p in block for e in p.entries}
         langs, summarized = (
             tuple(sorted(lang for lang, its_role in roles if its_role == role))
@@ -69,8 +93,9 @@ class LocalFiles:
             for group in [block] if parallel else [[part] for part in block]:
                 documents = _documents(group, start)
                 for part in group:
-                    tables[part.lang].append(_table(part, start, documents))
+                    tables[part.lang].append(_table(part, start, documents, self._spool))
             ends[split] = start + max(part.filled for part in block)
+            block.clear()
         joined = {lang: pa.concat_tables(some) for lang, some in tables.items()}
         return Outline(langs, parallel, summarized), joined
 
@@ -146,17 +171,17 @@ def _documents(group: Block, start: int) -> dict[int, tuple[str, int]]:
     }
 
 
-def _table(part: Part, start: int, documents: dict[int, tuple[str, int]]) -> pa.Table:
-    summaries: dict[str, str] = {}
-    rows = []
+def _table(part: Part, start: int, documents: dict[int, tuple[str, int]], spool: Spool) -> pa.Table:
+    summaries: dict[str, int] = {}
+    tickets, rows, docs, roles = [], [], [], []
     for entry in part.entries:
         doc, first = documents[entry.place]
-        if entry.role == "text":
-            rows.append((entry.text, start + entry.place, doc, entry.role))
-        elif doc not in summaries:
-            summaries[doc] = entry.text
-            rows.append((entry.text, first, doc, entry.role))
-        elif summaries[doc] != entry.text:
-            raise LmlangError(f"{part.path}: '{doc}' has two {part.lang} summaries; keep one")
-    text, numbers, docs, roles = zip(*rows, strict=True)
-    return texts_table(text, numbers, docs, roles, part.split)
+        if entry.role == "summary" and summaries.setdefault(doc, entry.ticket) != entry.ticket:
+            if len(set(spool.get([summaries[doc], entry.ticket]))) > 1:
+                raise LmlangError(f"{part.path}: '{doc}' has two {part.lang} summaries; keep one")
+            continue
+        tickets.append(entry.ticket)
+        rows.append(start + entry.place if entry.role == "text" else first)
+        docs.append(doc)
+        roles.append(entry.role)
+    return texts_table(tickets, rows, docs, roles, part.split, tickets=True)

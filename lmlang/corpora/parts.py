@@ -1,5 +1,6 @@
 """One local file, read into a part for each of its languages and splits."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ from lmlang.corpora.columns import SPLITS, Columns, columns_of, flatten, no_text
 from lmlang.corpora.formats import Records, records
 from lmlang.corpora.placing import Placed
 from lmlang.corpora.source import Reading
+from lmlang.corpora.spool import Spool
 from lmlang.errors import LmlangError, listing
 from lmlang.languages import flores_code
 
@@ -19,7 +21,7 @@ ENGLISH = "eng_Latn"
 class Entry(NamedTuple):
     place: int
     role: str
-    text: str
+    ticket: int  # of its text, in the spool
     doc: str | None
     id: str | None
 
@@ -36,7 +38,7 @@ class Part:
     filled: int = 0  # without those at the end
 
 
-def read_parts(file: Placed, reading: Reading, alone: bool) -> list[Part]:
+def read_parts(file: Placed, reading: Reading, spool: Spool, alone: bool) -> list[Part]:
     parts: dict[tuple[str, str | None], Part] = {}
     counts: dict[tuple[str | None, str | None], int] = {}
     last: tuple[str | None, str | None] = (None, SPLITS.get(file.split or ""))
@@ -70,7 +72,7 @@ def read_parts(file: Placed, reading: Reading, alone: bool) -> list[Part]:
                     parts[its_lang, split].ids.add(labels.get("id"))
                 if text:
                     role = "summary" if labels.get("role") == "summary" else role
-                    entry = Entry(place, role, text, labels.get("doc"), labels.get("id"))
+                    entry = Entry(place, role, spool.put(text), labels.get("doc"), labels.get("id"))
                     parts[its_lang, split].entries.append(entry)
         except LmlangError as error:
             raise LmlangError(f"{file.path}, line {number}: {error}") from None
@@ -82,7 +84,7 @@ def read_parts(file: Placed, reading: Reading, alone: bool) -> list[Part]:
     for part in found:
         part.length = counts[part.lang if part.layout == "long" else None, part.split]
         part.filled = part.entries[-1].place + 1
-    _check(found, file)
+    _check(found, file, spool)
     if empty := {lang for lang, _ in parts} - {part.lang for part in found}:
         note(f"{file.path}: left out, having no text: {listing(sorted(empty))}", "yellow")
     if assumed:
@@ -103,7 +105,10 @@ def _labels(record: dict[str, Any], columns: Columns) -> dict[str, str]:
         for purpose, name in columns.named.items()
         if purpose not in ("text", "summary") and record[name] is not None
     }
-    return {purpose: label for purpose, value in values.items() if (label := str(value).strip())}
+    labels = {purpose: label for purpose, value in values.items() if (label := str(value).strip())}
+    if "id" in labels:  # a spreadsheet or a data frame may have made 12 into 12.0
+        labels["id"] = re.sub(r"^(\d+)\.0$", r"\1", labels["id"])
+    return labels
 
 
 def _split(spelling: str | None) -> str | None:
@@ -129,7 +134,7 @@ def _texts(
         yield its_lang, role, text
 
 
-def _check(parts: list[Part], file: Placed) -> None:
+def _check(parts: list[Part], file: Placed, spool: Spool) -> None:
     langs = {part.lang for part in parts if any(e.role == "text" for e in part.entries)}
     if not langs:
         raise LmlangError(f"{file.path} has no text; fill it, or move it away")
@@ -140,7 +145,7 @@ def _check(parts: list[Part], file: Placed) -> None:
         )
     for part in (part for part in parts if part.layout == "wide"):
         # `no` may number the rows, and `id` may be Indonesian.
-        if all(entry.text.isdigit() for entry in part.entries):
+        if all(spool.get([entry.ticket])[0].isdigit() for entry in part.entries):
             raise LmlangError(f"{file.path}: the {part.lang} column has only numbers; rename it")
         if sum((entry.id or "").count(" ") > 1 for entry in part.entries) > len(part.entries) / 2:
             raise LmlangError(

@@ -7,12 +7,13 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lmlang.corpora.local import LocalFiles
 from lmlang.corpora.source import Outline, Source
 from lmlang.corpora.splits import hold_out, limit_rows
 from lmlang.corpora.streamed import Streamed
 from lmlang.errors import LmlangError
 
-_ROWS_AT_ONCE = 65_536
+_ROWS_AT_ONCE = 8192
 
 
 @dataclass
@@ -34,8 +35,9 @@ class Selection:
             every = sorted({*self.outline.langs, *self.outline.summary_langs})
             groups = [kept if self.outline.splits else every]
         tables: dict[str, pa.Table] = {}
+        read = self.source.index if isinstance(self.source, LocalFiles) else self.source.read
         for group in groups:
-            split = hold_out([self.source.read(lang) for lang in group], self.holdout, self.seed)
+            split = hold_out([read(lang) for lang in group], self.holdout, self.seed)
             whole = {lang: table for lang, table in zip(group, split, strict=True) if lang in kept}
             tables |= whole
             # Limits differ where another source has some of these languages.
@@ -72,7 +74,10 @@ class Selection:
         else:
             for lang, table in self._tables.items():
                 for start in range(0, len(table), _ROWS_AT_ONCE):
-                    yield lang, table.slice(start, _ROWS_AT_ONCE)
+                    piece = table.slice(start, _ROWS_AT_ONCE)
+                    if isinstance(self.source, LocalFiles):
+                        piece = self.source.with_text(piece)
+                    yield lang, piece
 
 
 def text_counts(table: pa.Table) -> dict[str, int]:

@@ -35,6 +35,9 @@ class Source(Protocol):
     def identity(self) -> Any:
         """A JSON value that changes whenever the text would."""
 
+    def origin(self) -> str:
+        """Where the text is from, with no path of this machine."""
+
     def outline(self) -> Outline: ...
 
     def read(self, lang: str) -> pa.Table:
@@ -42,11 +45,13 @@ class Source(Protocol):
 
 
 def texts_table(
-    text: Sequence[str],
+    text: Sequence[str] | Sequence[int],
     row: Sequence[int],
     doc: Sequence[str],
     role: Sequence[str],
     split: str | Sequence[str] | None = None,
+    *,
+    tickets: bool = False,
 ) -> pa.Table:
     import pyarrow as pa
 
@@ -57,6 +62,6 @@ def texts_table(
             "doc": pa.array(doc, pa.string()),
             "role": pa.array(role, pa.string()),
             "row": pa.array(row, pa.int64()),
-            "text": pa.array(text, pa.large_string()),
+            "text": pa.array(text, pa.int64() if tickets else pa.large_string()),
         }
     )

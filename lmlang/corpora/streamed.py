@@ -73,6 +73,9 @@ class Streamed:
             )
         return {"train": train, "test": test}
 
+    def origin(self) -> str:
+        return "@".join(self.repo.identity())
+
     def outline(self) -> Outline:
         return Outline(tuple(sorted(self.prefixes)), parallel=False)
 

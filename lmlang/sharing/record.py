@@ -71,7 +71,6 @@ def origin_of(suite: Artifact) -> Origin:
     if ORIGIN in suite.files:
         return Origin(**json.loads((suite.path / ORIGIN).read_text(encoding="utf-8")))
     ancestors = (found for level in generations([suite]) for found in level)
-    sources = [s for found in ancestors if found.kind == "corpus" for s in found.params["sources"]]
-    names = ("local files" if is_path(source) else source for source in sources)
+    names = [name for a in ancestors if a.kind == "corpus" for name in a.measured.get("data", ())]
     options = {k: v for k, v in suite.params.items() if v is not None and "/" not in str(v)}
     return Origin(data=list(dict.fromkeys(names)), training=options)

@@ -115,4 +115,5 @@ class Corpus(Step):
                     f"{' '.join(self.sources)} has too little {empty[0]} text for a {split} split; "
                     "leave that language out, or change --holdout"
                 )
+        draft.measured["data"] = [selection.source.origin() for selection in self.selections]
         draft.measured["rows"] = {lang: dict(count) for lang, count in counts.items() if count}

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -134,7 +135,9 @@ class Pull(Step):
         records = [sae.record for sae in self._saes if sae.record]
         with reading(source.name):
             for table in TABLES:
-                draft.write(table, [row for record in records for row in record.tables[table]])
+                # A column that is newer than the export is null.
+                rows = (row for record in records for row in record.tables[table])
+                draft.write(table, [defaultdict(lambda: None, row) for row in rows])
         if records:
             origin, draft.measured = records[0].origin, records[0].measured
         else:
