@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 import lmlang
+from lmlang.models.locate import hub_file
 from lmlang.steps.activations import Activations
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -27,6 +28,17 @@ class Bench:
     data: Path
     store: Path
     scratch: Path
+    parallel: str = "sample"
+    langid: Path | None = None
+
+    @cached_property
+    def parallel_corpus(self) -> lmlang.Artifacts:
+        langs = "eng,zho,arb,fra,spa,deu,rus,hin"
+        return lmlang.corpus(self.parallel, langs=langs, store=self.store)
+
+    @property
+    def langid_file(self) -> Path:
+        return self.langid or hub_file("facebook/fasttext-language-identification", "model.bin")
 
     @cached_property
     def corpus(self) -> lmlang.Artifacts:
