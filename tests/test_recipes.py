@@ -54,7 +54,7 @@ def test_a_run_ends_with_results_a_report_and_the_next_scale(cli, write, store):
     assert "Only &lt;b&gt;four" in page
     assert not re.search(r'(src|href)="(?!data:|#)', page)
     figures = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', page)
-    assert len(figures) == 3
+    assert len(figures) == 4
     assert all(ElementTree.fromstring(base64.b64decode(svg)).tag.endswith("svg") for svg in figures)
     vectors = store.resolve("mine.vec")
     assert [vec.input("acts").params["seed"] for vec in vectors] == [0, 1]

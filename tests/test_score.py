@@ -1,40 +1,55 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import planted
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import sacrebleu
 import sentencepiece
+from hypothesis import given
+from hypothesis import strategies as st
+from planted import EN, FR, RU, sentences
 
 import lmlang
 from lmlang.corpora.bundled import Sample
+from lmlang.metrics.base import Case
 from lmlang.metrics.degeneration import is_degenerate
 from lmlang.metrics.langid import LanguageIdentifier
 from lmlang.metrics.rouge import RougeL
-from lmlang.models.generate import Generation
+from lmlang.metrics.sacre import ChrF, SpBleu
+from lmlang.steps import metric_models
 
 SOURCE = "The ferry leaves the harbour at noon every day."
+# Four French outputs: right, right but cut short, Russian, and empty. The Russian ones are empty.
+OUTPUTS = [sentences(FR)[0], sentences(FR)[1][:-12], sentences(RU)[0], ""]
+REFERENCES = sentences(FR)[:4]
 
 
-def sentences(lang):
-    return Sample().read(lang)["text"].to_pylist()
+def write(name, rows):
+    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return name
+
+
+@pytest.fixture
+def known():
+    french = [
+        {"output": o, "reference": r, "lang": "fr"}
+        for o, r in zip(OUTPUTS, REFERENCES, strict=True)
+    ]
+    russian = [{"output": None, "reference": r, "lang": "Russian"} for r in sentences(RU)[:4]]
+    return write("known.jsonl", french + russian)
 
 
 @pytest.fixture(scope="module")
-def planted(study):
-    """Four French outputs: right, right but cut short, Russian, and empty. Russian ones: empty."""
-    test = {"split": "test", "role": "text"}
-    texts = {
-        k: study.text[0].table("texts", lang=k, **test)["text"].to_pylist()
-        for k in ("fra_Latn", "rus_Cyrl")
-    }
-    options = {"task": "translate", "to": "fra,rus", "layers": 0, "limit": 4}
-    references = (
-        lmlang.steer(study.vec, max_new_tokens=1, **options)
-        .table("generations")["reference"]
-        .to_pylist()
+def pieces(tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("spm") / "pieces"
+    lines = iter(sentences(FR) + sentences(RU))
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=lines, model_prefix=str(prefix), vocab_size=400, minloglevel=2
     )
-    outputs = [references[0], references[1][:-12], texts["rus_Cyrl"][0], ""] + [" "] * 4
-    with pytest.MonkeyPatch.context() as patch:
-        results = list(enumerate(Generation([], output, False) for output in outputs))
-        patch.setattr("lmlang.models.generate.generate", lambda *_: results)
-        return lmlang.steer(study.vec, max_new_tokens=2, **options), outputs[:4], references[:4]
+    return prefix.with_suffix(".model")
 
 
 def values(scores, lang):
@@ -42,54 +57,155 @@ def values(scores, lang):
     return {(row["metric"], row["subset"]): (row["value"], row["n"]) for row in rows}
 
 
-def test_scores_of_known_outputs(planted, tmp_path):
-    generations, outputs, references = planted
-    lines = iter(sentences("fra_Latn") + sentences("rus_Cyrl"))
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=lines, model_prefix="pieces", vocab_size=400, minloglevel=2
-    )
-    scores = lmlang.score(generations, langid="train", spm=tmp_path / "pieces.model")
-    french, russian = values(scores, "fra_Latn"), values(scores, "rus_Cyrl")
+def spbleu(model, outputs, references):
+    encode = sentencepiece.SentencePieceProcessor(str(model)).encode
+    cut = [
+        [" ".join(encode(text, out_type=str)) for text in some] for some in (outputs, references)
+    ]
+    return sacrebleu.corpus_bleu(cut[0], [cut[1]], tokenize="none").score
+
+
+def rouge(outputs, references):
+    return RougeL().statistics(list(map(Case, outputs, references)), "")[:, 0].tolist()
+
+
+def test_scores_of_known_outputs(known, study, pieces):
+    scores = lmlang.score(known, study.text, langid="train", spm=pieces)
+    french, russian = values(scores, FR), values(scores, RU)
     assert french["langid", "all"] == (50, 4)
     assert french["degenerate", "all"] == (25, 4)
     assert french["langid_ceiling", "all"] == (100, 4)
-    assert french["chrf", "all"] == (
-        pytest.approx(sacrebleu.corpus_chrf(outputs, [references]).score),
-        4,
-    )
-    passed = sacrebleu.corpus_chrf(outputs[:2], [references[:2]]).score
-    assert french["chrf", "langid"] == (pytest.approx(passed), 2)
-    pieces = sentencepiece.SentencePieceProcessor("pieces.model")
-    cut = [
-        [" ".join(pieces.encode(text, out_type=str)) for text in some]
-        for some in (outputs, references)
-    ]
-    assert french["spbleu", "all"][0] == pytest.approx(
-        sacrebleu.corpus_bleu(cut[0], [cut[1]], tokenize="none").score
-    )
+    for key, outputs, references in [
+        (("chrf", "all"), OUTPUTS, REFERENCES),
+        (("chrf", "langid"), OUTPUTS[:2], REFERENCES[:2]),
+        (("chrf_floor", "all"), OUTPUTS, REFERENCES[2:] + REFERENCES[:2]),
+    ]:
+        expected = sacrebleu.corpus_chrf(outputs, [references]).score
+        assert french[key] == (pytest.approx(expected), len(outputs))
+    assert french["spbleu", "all"][0] == pytest.approx(spbleu(pieces, OUTPUTS, REFERENCES))
     assert (russian["langid_raw", "all"], russian["chrf", "langid"]) == ((0, 4), (None, 0))
-    assert set(scores[0].table("scores")["low"].to_pylist()) == {None}  # four are too few
+    assert set(scores[0].table("scores", metric="chrf")["low"].to_pylist()) == {None}  # too few
+    pooled = scores[0].table("pooled_scores", metric="langid").to_pylist()
+    assert {row["steer_lang"]: row["value"] for row in pooled} == {FR: 50, RU: 0, None: 25}
 
 
-def test_scores_have_intervals_and_signatures(study):
+texts = st.lists(st.sampled_from(["le", "chat", "a", "dort", "и", ""]), max_size=7).map(" ".join)
+
+
+@given(st.lists(st.tuples(texts, texts.filter(str.strip)), min_size=1, max_size=4))
+def test_the_formulas_on_arrays_are_sacrebleus(pieces, pairs):
+    outputs, references = map(list, zip(*pairs, strict=True))
+    for metric, expected in [
+        (ChrF(), sacrebleu.corpus_chrf(outputs, [references]).score),
+        (SpBleu(pieces), spbleu(pieces, outputs, references)),
+    ]:
+        sums = metric.statistics(list(map(Case, outputs, references)), FR).sum(0)
+        assert metric.value(np.array([sums, sums])) == pytest.approx([expected] * 2, abs=1e-9)
+
+
+def test_steered_text_is_scored_with_intervals_and_signatures(study):
     options = {"task": "translate", "to": "fra", "layers": 0, "limit": 12, "max_new_tokens": 30}
-    (scores,) = lmlang.score(lmlang.steer(study.vec, **options), metrics="chrf")
+    (scores,) = lmlang.score(lmlang.steer(study.vec, strength=1, **options), metrics="chrf")
     (chrf,) = scores.table("scores", metric="chrf").to_pylist()
     assert chrf["low"] < chrf["value"] < chrf["high"]
     assert "nc:6" in chrf["signature"]
 
 
-def test_a_local_classifier_is_used_and_must_know_the_languages(planted, tmp_path):
-    for name, langs in {
-        "both": ["fra_Latn", "rus_Cyrl"],
-        "no-russian": ["fra_Latn", "eng_Latn"],
-    }.items():
+def test_pooled_intervals_resample_the_sources_that_pairs_share(study):
+    langs = (FR, RU, "zho_Hans")
+    made = planted.generations(
+        study.store, "dense", {0: 0, 1: 0.5, 2: 1}, langs=langs, rows=range(100)
+    )
+    (scores,) = lmlang.score(made, study.text, metrics="langid", langid="train")
+    rows = scores.table("pooled_scores", metric="langid", pairs="cross").to_pylist()
+    none, half, every = (row for row in rows if row["steer_lang"] is None)
+    assert (half["n"], half["sources"]) == (600, 100)
+    assert half["high"] - half["low"] == pytest.approx(19.6, abs=2)  # of 100 trials, and not 600
+    assert (none["low"], none["high"]) == pytest.approx((0, 3.7), abs=0.01)
+    assert (every["low"], every["high"]) == pytest.approx((96.3, 100), abs=0.01)
+    assert all(r["low"] < r["high"] for r in scores.table("scores").to_pylist())
+
+
+def test_duplicates_are_scored_once_and_an_interrupted_run_resumes(store, monkeypatch):
+    made, seen = planted.generations(store, "dense", {0: 1, 1: 1, 2: 1}), []
+    statistics = ChrF.statistics
+
+    def counting(self, cases, lang):
+        if len(seen) == 60 and not hasattr(counting, "stopped"):
+            counting.stopped = True
+            raise KeyboardInterrupt
+        seen.extend(cases)
+        return statistics(self, cases, lang)
+
+    monkeypatch.setattr(ChrF, "statistics", counting)
+    with pytest.raises(KeyboardInterrupt):
+        lmlang.score(made, metrics="chrf")
+    (scores,) = lmlang.score(made, metrics="chrf")
+    assert len(seen) == 2 * 2 * 30  # of 360 outputs: by language, for chrf and for its floor
+    assert set(scores.table("scores", metric="chrf")["value"].to_pylist()) == {100}
+
+
+def test_a_local_classifier_is_used_and_must_know_the_languages(known, tmp_path):
+    for name, langs in {"both": [FR, RU], "no-russian": [FR, EN]}.items():
         texts = {lang[:2]: sentences(lang) for lang in langs}  # two-letter labels, as in lid.176
         LanguageIdentifier.train(texts, 0)._model.save_model(str(tmp_path / name))
-    scores = lmlang.score(planted[0], metrics="langid", langid=tmp_path / "both")
-    assert values(scores, "fra_Latn")["langid", "all"] == (50, 4)
+    scores = lmlang.score(known, metrics="langid", langid=tmp_path / "both")
+    assert values(scores, FR)["langid", "all"] == (50, 4)
     with pytest.raises(lmlang.LmlangError, match="has no rus_Cyrl"):
-        lmlang.score(planted[0], metrics="langid", langid=tmp_path / "no-russian")
+        lmlang.score(known, metrics="langid", langid=tmp_path / "no-russian")
+
+
+def test_a_model_counts_by_content_and_a_large_one_is_read_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(metric_models, "_LARGE", 1)
+    monkeypatch.setattr(metric_models, "cache_folder", lambda: tmp_path / "cache")
+
+    def revision(name, content=None):
+        if content:
+            (tmp_path / name).write_text(content)
+        return metric_models.MetricModel(name, "model.bin", "").revision()
+
+    first = revision("one", "weights")
+    assert revision("two", "weights") == first != revision("two", "others")
+    monkeypatch.setattr(metric_models, "file_digest", None)
+    assert revision("one") == first
+
+
+def test_a_model_out_of_reach_stops_the_plan(known, cli):
+    error = cli("score", known, "--metrics", "spbleu", "--spm", "nobody/nothing").err
+    assert "cannot get nobody/nothing" in error
+    assert "leave spbleu out of --metrics" in error
+
+
+def test_every_format_gives_the_same_scores_and_keeps_empty_outputs(cli):
+    rows = [
+        {"output": o, "reference": r} for o, r in [("le chat", "le chat"), ("", "NA"), ("NA", "NA")]
+    ]
+    Path("a.csv").write_text("Output;Reference\r\nle chat;le chat\r\n;NA\r\n\r\nNA;NA\r\n")
+    Path("a.tsv").write_text("output\treference\nle chat\tle chat\n\tNA\nNA\tNA\n")
+    pq.write_table(pa.Table.from_pylist(rows), "a.parquet")
+    for name in ("a.csv", "a.tsv", "a.parquet", write("a.jsonl", rows)):
+        found = values(lmlang.score(Path(name), lang="fra", metrics="rougel"), FR)
+        assert found["rougel", "all"] == (pytest.approx(200 / 3), 3)
+    shown = cli("score", "a.csv", "--lang", "fra", "--metrics", "rougel")
+    assert (shown.out[:7], "66.7" in shown.err) == ("scores-", True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("output,reference\na,b", "line 2: no language; add a column `lang`, or give --lang"),
+        ("output,reference,lang\na,,fr", "line 2: no reference"),
+        ("output,reference,lang\na,b,Elvish?", "line 2: unknown language"),
+        ("output,reference,lang,layer\na,b,fr,1.5", "line 2: the layer is '1.5'"),
+        ("output,reference,lang,system\na,b,fr,x\na,b,fr,y", "line 3: a second system"),
+        ("output,ref,reference,lang\na,b,c,fr", "mean the same"),
+        ("mt,reference,lang\na,b,fr", "--text-column"),
+        ("output,reference,lang\n", "has no outputs"),
+    ],
+)
+def test_a_bad_file_is_refused(cli, text, message):
+    Path("bad.csv").write_text(text)
+    assert message in cli("score", "bad.csv", "--metrics", "chrf").error
 
 
 def test_the_trained_classifier_is_accurate_and_reproducible():
@@ -105,9 +221,15 @@ def test_the_trained_classifier_is_accurate_and_reproducible():
 @pytest.mark.parametrize("lang", Sample().outline().langs)
 def test_real_text_gets_full_rouge_against_itself_and_is_not_degenerate(lang):
     texts = sentences(lang)
-    assert RougeL().statistics(texts[:20], texts[:20])[:, 0].tolist() == [1] * 20
-    assert RougeL().statistics(texts[:20], texts[100:120])[:, 0].max() < 0.5
+    assert rouge(texts[:20], texts[:20]) == [1] * 20
+    assert max(rouge(texts[:20], texts[100:120])) < 0.5
     assert not any(is_degenerate(text, SOURCE) for text in texts)
+
+
+def test_rouge_reads_thai():
+    rain, market = "วันนี้ฝนตกหนักทั้งวัน เราจึงอยู่บ้าน", "แม่ไปซื้อผลไม้ที่ตลาดตอนเช้า"  # model-written
+    same, shorter, other = rouge([rain, rain.split()[0], market], [rain] * 3)
+    assert 1 == same > shorter > 0.5 > other
 
 
 @pytest.mark.parametrize(

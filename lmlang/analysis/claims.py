@@ -1,12 +1,13 @@
 """The rules that turn a run's curves into verdicts. They are fixed before any run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from lmlang.analysis.curves import Curve, Dip, find_dip
+from lmlang.analysis.estimates import Estimate, Unpaired
 
 Verdict = Literal["supported", "contradicted", "inconclusive", "not tested"]
 
@@ -15,6 +16,32 @@ Verdict = Literal["supported", "contradicted", "inconclusive", "not tested"]
 class Finding:
     verdict: Verdict
     evidence: str
+
+
+class Missing(Exception):
+    """The run lacks what a claim is judged on."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str  # with the evidence's attributes in braces
+    source: str
+    about: str | None  # the kind of model, or None for any
+    rule: str
+    test: Callable[[Any], Finding]
+
+    def judge(self, run: Any, kind: str | None = None) -> dict[str, str]:
+        try:
+            finding = self.test(run)
+        except (Missing, Unpaired) as missing:
+            finding = Finding("not tested", str(missing))
+        if self.about not in (None, kind) and finding.verdict != "not tested":
+            why = "not" if kind else "not listed as"
+            finding = Finding(
+                "not tested", f"the model is {why} {self.about}. Seen: {finding.evidence}"
+            )
+        text = self.text.format_map(vars(run))
+        return {"claim": text, "source": self.source, "rule": self.rule, **vars(finding)}
 
 
 def decide(supports: bool, contradicts: bool) -> Verdict:
@@ -64,3 +91,26 @@ def count_curve(layers: Sequence[int], counts: Iterable[float], scale: float) ->
 def margin_between(first: float, second: float, margin: float) -> Finding:
     verdict = decide(first - second >= margin, second - first >= margin)
     return Finding(verdict, f"{first:.2f} against {second:.2f}")
+
+
+def positive(difference: Estimate) -> Finding:
+    value, low, high = difference.summary()
+    if low is None or high is None:
+        return Finding("inconclusive", f"{value:+.1f}, on too few sources for an interval")
+    return Finding(decide(low > 0, high < 0), f"{value:+.1f} ({low:.1f} to {high:.1f})")
+
+
+def clustered(correlations: np.ndarray, groups: np.ndarray, trials: int = 2000) -> Finding:
+    """Whether correlations are higher within groups than between, against shuffled groups."""
+    upper = np.triu_indices(len(groups), 1)
+
+    def gap(labels: np.ndarray) -> float:
+        same = (labels[:, None] == labels)[upper]
+        return correlations[upper][same].mean() - correlations[upper][~same].mean()
+
+    if len(set(groups)) in (0, 1, len(groups)):
+        raise Missing("this needs two languages of one family, and one of another")
+    random, seen = np.random.default_rng(0), gap(groups)
+    as_large = sum(gap(random.permutation(groups)) >= seen - 1e-12 for _ in range(trials))
+    p = (1 + as_large) / (1 + trials)
+    return Finding(decide(seen > 0 and p < 0.05, seen < 0), f"{seen:+.2f}, p = {p:.3f}")

@@ -10,7 +10,9 @@ from lmlang.api.browse import report
 from lmlang.api.references import StoreLike, open_store
 from lmlang.console import note
 from lmlang.steps import STEPS, Step
+from lmlang.steps.outputs import names_a_file
 from lmlang.steps.runner import run_step
+from lmlang.steps.score import Score
 from lmlang.store import Artifacts
 
 
@@ -22,7 +24,10 @@ def _as_function(step: type[Step]) -> Callable[..., Artifacts]:
             params, inputs = params | {step.positional: inputs}, ()
         out = params.pop("out", None) if step.draws else None
         built = step.build(params)
-        opened, given = open_store(store, inputs)
+        files = [item for item in inputs if isinstance(built, Score) and names_a_file(item)]
+        opened, given = open_store(store, [item for item in inputs if item not in files])
+        if isinstance(built, Score):
+            given += [made for read in built.readers(files) for made in run_step(read, [], opened)]
         made = run_step(built, given, opened, name)
         if out:
             note(f"report: {report(made, out=out)}")

@@ -1,8 +1,15 @@
 """What a quality metric is."""
 
-from typing import Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
+
+
+class Case(NamedTuple):
+    output: str
+    reference: str
+    source: str | None = None
 
 
 class Metric(Protocol):
@@ -10,10 +17,19 @@ class Metric(Protocol):
 
     signature: str  # all that is needed to compare the figure with another
 
-    def statistics(self, outputs: list[str], references: list[str]) -> np.ndarray:
-        """(outputs, k)"""
+    def statistics(self, cases: Sequence[Case], lang: str) -> np.ndarray:
+        """(cases, k), for outputs that should be in `lang`."""
 
-    def value(self, sums: np.ndarray) -> float: ...
+    def value(self, sums: np.ndarray) -> np.ndarray:
+        """From (..., k) to (...)."""
+
+
+class Mean:
+    """A metric that is the mean of its outputs' scores, as a percentage."""
+
+    @staticmethod
+    def value(sums: np.ndarray) -> np.ndarray:
+        return 100 * ratio(sums[..., 0], sums[..., 1])
 
 
 def with_counts(values: object) -> np.ndarray:
@@ -22,5 +38,6 @@ def with_counts(values: object) -> np.ndarray:
     return np.stack([column, np.ones_like(column)], axis=1)
 
 
-def percentage(sums: np.ndarray) -> float:
-    return float(100 * sums[0] / sums[1])
+def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """0 where `below` is."""
+    return above / np.where(below > 0, below, np.inf)

@@ -49,6 +49,16 @@ class LanguageIdentifier:
         labels, _ = self._model.predict([_line(text) for text in texts])
         return [self._codes[best[0]] if len(best) else None for best in labels]
 
+    def confidence(self, texts: Sequence[str], lang: str) -> list[float]:
+        """1 where `lang` is the top label, and elsewhere its probability."""
+        found = self._model.predict([_line(text) for text in texts], k=-1)
+        return [
+            1.0
+            if len(labels) and self._codes[labels[0]] == lang
+            else float(sum(p for at, p in enumerate(shares) if self._codes[labels[at]] == lang))
+            for labels, shares in zip(*found, strict=True)
+        ]
+
 
 def _code(label: str) -> str:
     """A label that is no known language stays as it is, and so matches none."""

@@ -1,20 +1,18 @@
 """ROUGE-L by rouge-score, whose own tokenizer drops everything but ASCII."""
 
+from collections.abc import Sequence
 from types import SimpleNamespace
 
 import numpy as np
 from rouge_score.rouge_scorer import RougeScorer
 
-from lmlang.metrics.base import percentage, with_counts
+from lmlang.metrics.base import Case, Mean, with_counts
 from lmlang.metrics.words import words
 
 
-class RougeL:
+class RougeL(Mean):
     signature = "rougeL-f|tok:unicode|stem:no"
 
-    def statistics(self, outputs: list[str], references: list[str]) -> np.ndarray:
-        scorer = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=words))
-        return with_counts([s["rougeL"].fmeasure for s in map(scorer.score, references, outputs)])
-
-    def value(self, sums: np.ndarray) -> float:
-        return percentage(sums)
+    def statistics(self, cases: Sequence[Case], lang: str) -> np.ndarray:
+        score = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=words)).score
+        return with_counts([score(c.reference, c.output)["rougeL"].fmeasure for c in cases])

@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lmlang.reports.kinds import HeatMap, Lines, Row, Scatter, grouped
+from lmlang.reports.kinds import Bars, DeltaMap, HeatMap, Kind, Lines, Row, Scatter, grouped
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Markers differ too.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#000000")
@@ -28,18 +28,19 @@ _STYLE: dict[Any, Any] = {
 Panels = list[tuple[Axes, list[Row]]]
 
 
-def draw(kind: Lines | HeatMap | Scatter, rows: list[Row]) -> Iterator[bytes]:
-    """A figure per model, since models differ in depth and have suites of their own."""
-    keys = kind.figures if isinstance(kind, Scatter) else ("model",)
-    groups = grouped(rows, keys)
-    for labels, some in groups.items():
+def draw(kind: Kind, rows: list[Row]) -> Iterator[bytes]:
+    painters: dict[type, Any] = {
+        Lines: _lines, HeatMap: _heat_maps, DeltaMap: _delta_maps, Bars: _bars, Scatter: _scatters
+    }  # fmt: skip
+    groups = grouped(rows, kind.figures)
+    for some in groups.values():
         with rc_context(_STYLE):
-            if isinstance(kind, Lines):
-                figure = _lines(kind, some)
-            else:
-                figure = _heat_maps(kind, some) if isinstance(kind, HeatMap) else _scatters(some)
-            if len(groups) > 1 or len(keys) > 1:
-                figure.suptitle(", ".join(map(str, labels)), fontsize=9, fontweight="bold")
+            figure = painters[type(kind)](kind, some)
+            if len(groups) > 1 or len(kind.figures) > 1:
+                title = textwrap.fill(
+                    _title(some[0], kind.figures), int(13 * figure.get_figwidth())
+                )
+                figure.suptitle(title, fontsize=9, fontweight="bold")
             svg = io.BytesIO()
             figure.savefig(svg, format="svg", metadata={"Date": None})
         yield svg.getvalue()
@@ -61,36 +62,59 @@ def _grid(
         axes.remove()
     panels = list(zip(grid, groups.values(), strict=False))
     for axes, some in panels:
-        words = [_TITLES.get(key, "{}").format(some[0][key]) for key in keys if key != "model"]
-        axes.set_title(textwrap.fill(", ".join(words), 44))
+        axes.set_title(textwrap.fill(_title(some[0], [k for k in keys if k != "model"]), 44))
     return figure, panels
 
 
-_TITLES = {"text_lang": "{} text", "other_lang": "translated to {}", "rule": "{} rule"}
+_TITLES = {
+    "text_lang": "{} text", "other_lang": "translated to {}", "rule": "{} rule",
+    "pairs": "{} pairs", "length": "{} length", "baseline": "against {}", "layers": "{} layer",
+}  # fmt: skip
+_PHRASES = {
+    "unit length": "fixed strength", "dense length": "matched length",
+    "mean layer": "mean of layers",
+}  # fmt: skip
+
+
+def _title(row: Row, keys: Sequence[str]) -> str:
+    words = (_TITLES.get(key, "{}").format(row[key]) for key in keys if row[key] is not None)
+    return ", ".join(_PHRASES.get(word, word) for word in words)
 
 
 def _lines(kind: Lines, rows: list[Row]) -> Figure:
     same_scale = not {"metric", "suite"} & set(kind.panels)
     figure, panels = _grid(rows, kind.panels, 3, (3.4, 2.7), sharey=same_scale)
-    names = [name for (name,) in grouped(rows, [kind.series])]
+    names = [name for (name,) in grouped([r for r in rows if not r.get("control")], [kind.series])]
+    controls = [name for (name,) in grouped(rows, [kind.series]) if name not in names]
     handles: dict[str, Any] = {}
     for axes, some in panels:
         lines = grouped(some, [kind.series, "artifact"])
         for (name, artifact), points in lines.items():
-            for baseline in (row for row in points if row[kind.x] is None):
-                handles["unchanged model"] = axes.axhline(baseline[kind.y], color="grey", ls=":")
+            if name in controls:
+                style = _control_style(controls.index(name))
+            else:
+                style = _line_style(names.index(name), len(names), len(points))
+            for level in (row[kind.y] for row in points if row[kind.x] is None):
+                if "control" in points[0]:
+                    handles[name] = axes.axhline(level, **style, markevery=[])
+                else:
+                    handles["unchanged model"] = axes.axhline(level, color="grey", ls=":")
             if all(row[kind.x] is None for row in points):
                 continue
             # Two artifacts with the same labels are two lines, never one zigzag or an average.
-            twins = [other for same, other in lines if same == name]
+            twins = [
+                a for (same, a), ps in lines.items() if same == name and ps[-1][kind.x] is not None
+            ]
             label = f"{name} ({artifact})" if len(twins) > 1 else str(name)
-            style = _line_style(names.index(name), len(names), len(points))
-            dashes = ("-", "--", ":")[twins.index(artifact) % 3]
+            if artifact in twins[1:]:
+                style["linestyle"] = ("--", ":")[twins.index(artifact) % 2 - 1]
             x = _column(points, kind.x)
-            (handles[label],) = axes.plot(x, _column(points, kind.y), linestyle=dashes, **style)
-            if f"{kind.y}_low" in points[0]:
-                low, high = (_column(points, f"{kind.y}_{end}") for end in ("low", "high"))
+            (handles[label],) = axes.plot(x, _column(points, kind.y), **style)
+            if f"{kind.y}_low" in points[0] and name not in controls:
+                low, high = _interval(points, kind.y)
                 axes.fill_between(x, low, high, color=style["color"], alpha=0.16, linewidth=0)
+        if kind.y == "delta":
+            axes.axhline(0, color="black", linewidth=0.6)
         for place in {row[kind.x] for row in some if kind.marked and row[kind.marked]}:
             handles[kind.marked or ""] = axes.axvline(place, color="black", ls=":", linewidth=1)
         axes.set(xlabel=kind.x.replace("_", " "), ylabel=kind.label)
@@ -107,6 +131,11 @@ def _line_style(index: int, count: int, points: int) -> dict[str, Any]:
     return {"color": colour, "marker": marker, "markersize": 3.2, "linewidth": 1.3}
 
 
+def _control_style(index: int) -> dict[str, Any]:
+    dashes = ("--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (1, 3)), (0, (8, 3)))
+    return {"color": "#666666", "linestyle": dashes[index % len(dashes)], "linewidth": 1.1}
+
+
 def _legend(figure: Figure, handles: dict[str, Any]) -> None:
     columns = max(1, int(figure.get_figwidth() / (0.7 + 0.07 * max(map(len, handles)))))
     figure.legend(
@@ -119,22 +148,76 @@ def _column(rows: list[Row], key: str) -> np.ndarray:
     return np.array([row[key] for row in rows], dtype=float)
 
 
+def _interval(rows: list[Row], key: str) -> tuple[np.ndarray, np.ndarray]:
+    return _column(rows, f"{key}_low"), _column(rows, f"{key}_high")
+
+
 def _heat_maps(kind: HeatMap, rows: list[Row]) -> Figure:
     figure, panels = _grid(rows, kind.panels, 3, (3.6, 3.2))
     for axes, some in panels:
         xs, ys = (list(dict.fromkeys(row[key] for row in some)) for key in (kind.x, kind.y))
-        matrix = np.full((len(ys), len(xs)), np.nan)
-        for row in some:
-            matrix[ys.index(row[kind.y]), xs.index(row[kind.x])] = row[kind.value]
-        size = 8 if len(xs) <= 12 else 6
-        axes.set_xticks(range(len(xs)), xs, rotation=90, fontsize=size)
-        axes.set_yticks(range(len(ys)), ys, fontsize=size)
-        image = axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
+        image = _cells(axes, kind, some, xs, ys, 1)
+        axes.tick_params("x", rotation=90)
+        axes.tick_params(labelsize=8 if len(xs) <= 12 else 6)
     figure.colorbar(image, ax=[axes for axes, _ in panels], label=kind.value, shrink=0.8)
     return figure
 
 
-def _scatters(rows: list[Row]) -> Figure:
+def _cells(
+    axes: Axes, kind: HeatMap, rows: list[Row], xs: list[Any], ys: list[Any], reach: float
+) -> Any:
+    matrix = np.full((len(ys), len(xs)), np.nan)
+    for row in rows:
+        matrix[ys.index(row[kind.y]), xs.index(row[kind.x])] = row[kind.value]
+    axes.set_xticks(range(len(xs)), xs)
+    axes.set_yticks(range(len(ys)), ys)
+    axes.set_facecolor("#cccccc")  # a missing value is no zero
+    return axes.imshow(matrix, cmap="RdBu_r", vmin=-reach, vmax=reach)
+
+
+def _delta_maps(kind: DeltaMap, rows: list[Row]) -> Figure:
+    xs, ys = sorted({row[kind.x] for row in rows}), [y for (y,) in grouped(rows, [kind.y])]
+    scales, names = (grouped(rows, [key]) for key in kind.panels)
+    width = 1.8 + len(names) * max(1.5, 0.34 * len(xs))
+    size = (max(width, 4.2), 0.5 + len(scales) * (0.8 + 0.14 * len(ys)))
+    figure = Figure(size, layout="constrained")
+    grid = figure.subplots(len(scales), len(names), squeeze=False, sharey=True)
+    for line, ((scale,), some) in zip(grid, scales.items(), strict=True):
+        reach = max(np.abs(_column(some, kind.value)).max(), 1)
+        for axes, (name,) in zip(line, names, strict=True):
+            own = [row for row in some if row[kind.panels[1]] == name]
+            image = _cells(axes, kind, own, xs, ys, reach)
+            low, high = _interval(own, kind.value)
+            clear = [row for row, sure in zip(own, (low > 0) | (high < 0), strict=True) if sure]
+            dots = ([at.index(row[k]) for row in clear] for k, at in ((kind.x, xs), (kind.y, ys)))
+            axes.scatter(*dots, s=7, c="black", edgecolors="white", linewidths=0.4)
+            axes.set(title=name, aspect="auto")
+            axes.tick_params(labelsize=7, length=0)
+        figure.colorbar(image, ax=line, label=f"{scale} {kind.value}", aspect=2 + len(ys))
+    for axes in grid[-1]:
+        axes.set_xlabel(kind.x)
+    return figure
+
+
+def _bars(kind: Bars, rows: list[Row]) -> Figure:
+    figure, panels = _grid(rows, kind.panels, 3, (3.4, 2.7), sharey=True)
+    xs, names = ([name for (name,) in grouped(rows, [key])] for key in (kind.x, kind.series))
+    handles = {}
+    for axes, some in panels:
+        for (name,), bars in grouped(some, [kind.series]).items():
+            at, width = names.index(name), 0.8 / len(names)
+            x = np.array([xs.index(row[kind.x]) for row in bars]) - 0.4 + (at + 0.5) * width
+            colour = _line_style(at, len(names), 0)["color"]
+            handles[name] = axes.bar(x, _column(bars, kind.y), width, color=colour)
+            axes.vlines(x, *_interval(bars, kind.y), color="black", linewidth=0.8)
+        axes.axhline(0, color="black", linewidth=0.6)
+        axes.set_xticks(range(len(xs)), xs, rotation=30, ha="right", fontsize=8)
+    panels[0][0].set_ylabel(kind.y)
+    _legend(figure, handles)
+    return figure
+
+
+def _scatters(_kind: Scatter, rows: list[Row]) -> Figure:
     figure, panels = _grid(rows, ("panel",), 6, (1.7, 1.8))
     handles = {}
     for axes, some in panels:

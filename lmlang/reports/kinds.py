@@ -11,12 +11,18 @@ from lmlang.store import Artifact
 from lmlang.store.sql import bundled_query, query
 
 Row = dict[str, Any]
-_LABELS = ("model", "suite", "task", "rule", "condition", "strength", "prompt_lang", "from_lang")
+_LABELS = (
+    "model", "suite", "task", "rule", "condition", "length", "strength", "prompt_lang", "from_lang",
+    "baseline", "pairs",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Lines:
-    """A line per `series`, in a panel per value of `panels`, with a band from Y_low to Y_high."""
+    """A line per `series`, in a panel per value of `panels`, with a band from Y_low to Y_high.
+
+    A row with no x is a level line. Those whose column `control` is true are grey.
+    """
 
     x: str
     y: str
@@ -24,6 +30,7 @@ class Lines:
     panels: tuple[str, ...] = ("model",)
     label: str = ""
     marked: str | None = None  # a column that is true at the x values to point out
+    figures: tuple[str, ...] = ("model",)  # models differ in depth, and have suites of their own
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,23 @@ class HeatMap:
     y: str
     value: str
     panels: tuple[str, ...]
+    figures: tuple[str, ...] = ("model",)
+
+
+@dataclass(frozen=True)
+class DeltaMap(HeatMap):
+    """Differences: the panels of each value of the first of `panels` share a scale around 0."""
+
+
+@dataclass(frozen=True)
+class Bars:
+    """At each x, a bar per `series`, with a whisker from Y_low to Y_high."""
+
+    x: str
+    y: str
+    series: str
+    panels: tuple[str, ...]
+    figures: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -41,12 +65,15 @@ class Scatter:
     figures: tuple[str, ...]
 
 
+Kind = Lines | HeatMap | Bars | Scatter
+
+
 @dataclass(frozen=True)
 class View:
     kind: str
     query: str  # its name in store/queries; the comment at its top is the caption
     title: str
-    figures: tuple[Lines | HeatMap | Scatter, ...] = ()
+    figures: tuple[Kind, ...] = ()
     spread: tuple[str, str] | None = None  # a table column per value of one, holding the other
     hidden: tuple[str, ...] = ()
     expands: bool = True  # a report's table has every column, and is not spread
@@ -67,7 +94,8 @@ class View:
     def table(self, rows: list[Row], whole: bool = False) -> tuple[str, pa.Table]:
         """The rows as a person reads them. A label that never varies moves into the subtitle."""
         spread, hidden = (None, ()) if whole and self.expands else (self.spread, self.hidden)
-        keys = [key for key in rows[0] if key not in hidden]
+        keys = [k for k in rows[0] if k not in hidden and any(row[k] is not None for row in rows)]
+        keys += [key for key in spread or () if key not in keys]
         identifying = [key for key in keys if key not in ("artifact", spread and spread[1])]
         if len(grouped(rows, identifying)) == len(rows):
             keys = [key for key in keys if key != "artifact"]

@@ -2,12 +2,15 @@
 
 from lmlang.steps.base import Step
 from lmlang.steps.cache_acts import CacheActs
+from lmlang.steps.calibrate import Calibrate
 from lmlang.steps.claims import Claims
 from lmlang.steps.compare import Compare
 from lmlang.steps.corpus import Corpus
+from lmlang.steps.deltas import Deltas
 from lmlang.steps.features import Features
 from lmlang.steps.langvec import Langvec
 from lmlang.steps.lape import Lape
+from lmlang.steps.outputs import Outputs
 from lmlang.steps.pull import Pull
 from lmlang.steps.score import Score
 from lmlang.steps.select_layers import SelectLayers
@@ -25,8 +28,11 @@ STEPS: dict[str, type[Step]] = {
         Lape,
         Langvec,
         SelectLayers,
+        Calibrate,
         Steer,
+        Outputs,
         Score,
+        Deltas,
         Features,
         Compare,
         Claims,

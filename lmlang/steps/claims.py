@@ -2,6 +2,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from lmlang.errors import LmlangError
 from lmlang.steps.base import Facts, Inputs, Step
 from lmlang.steps.params import Language, split_commas
 from lmlang.store import Draft
@@ -9,19 +10,22 @@ from lmlang.store import Draft
 Models = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: split_commas(value) if value else ())
 ]
+_INTRINSIC = ("substitution", "lape", "features", "comparison")
+_STEERING = ("layers", "scores", "deltas")
 
 
 class Claims(Step):
-    """Judge the claims of the paper on intrinsic multilingualism, by fixed rules."""
+    """Judge the claims of the paper that the results belong to, by fixed rules."""
 
     command = "claims"
     makes = "claims"
-    takes = ("substitution", "lape", "features", "comparison")
+    takes = (*_INTRINSIC, *_STEERING)
     together = "all"
     example = "lmlang claims my-substitution my-lape --bilingual Qwen/Qwen1.5-1.8B"
 
     first: Language = "eng"
-    """The language that every model has much of."""
+    """For the paper on intrinsic multilingualism, as are the next four: the language that every
+    model has much of."""
     second: Language = "zho"
     """The language that only a bilingual model has much of."""
     third: Language = "arb"
@@ -38,26 +42,41 @@ class Claims(Step):
         return self
 
     def describe(self, id_: str, inputs: Inputs) -> Facts:
-        return {"langs": [self.first, self.second, self.third]}
+        steering = [result for result in inputs.values() if result.kind in _STEERING]
+        if not steering:
+            return {"langs": [self.first, self.second, self.third]}
+        if len(steering) < len(inputs):
+            raise LmlangError(
+                f"{steering[0].id} is of the steering paper, and other inputs are not; "
+                "judge one paper at a time"
+            )
+        return {"langs": sorted({lang for result in steering for lang in result.facts["langs"]})}
 
     def run(self, draft: Draft) -> None:
         from pathlib import Path
 
-        from lmlang.steps.intrinsic_claims import CLAIMS, Evidence
+        from lmlang.steps import intrinsic_claims, steering_claims, steering_evidence
 
-        results = [draft.input(role) for role in draft.artifact.inputs]
+        given = [draft.input(role) for role in draft.artifact.inputs]
+        # Deltas stand for what they were made from, whose resamples the rules need.
+        within = [one.input(role) for one in given if one.kind == "deltas" for role in one.inputs]
+        results = {one.id: one for one in given + within if one.kind != "deltas"}.values()
         kinds = {
             name: kind
-            for kind, given in (("dominated", self.dominated), ("bilingual", self.bilingual))
-            for model in given
+            for kind, models in (("dominated", self.dominated), ("bilingual", self.bilingual))
+            for model in models
             for name in (model, str(Path(model).expanduser().resolve()))
         }
         rows = []
         for model in sorted({result.facts["model"] for result in results}):
-            evidence = Evidence(
-                [r for r in results if r.facts["model"] == model], *draft.facts["langs"]
-            )
-            for number, claim in enumerate(CLAIMS, 1):
+            own = [result for result in results if result.facts["model"] == model]
+            evidence: object
+            if own[0].kind in _STEERING:
+                claims, evidence = steering_claims.CLAIMS, steering_evidence.Evidence(own)
+            else:
+                claims = intrinsic_claims.CLAIMS
+                evidence = intrinsic_claims.Evidence(own, *draft.facts["langs"])
+            for number, claim in enumerate(claims, 1):
                 rows.append(
                     {"model": model, "number": number, **claim.judge(evidence, kinds.get(model))}
                 )

@@ -9,14 +9,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from lmlang.analysis import claims as rules
-from lmlang.analysis.claims import Finding, all_of
+from lmlang.analysis.claims import Claim, Finding, Missing, all_of
 from lmlang.analysis.curves import Curve, wilson_interval
 from lmlang.steps.train import spell_mix
 from lmlang.store import Artifact
-
-
-class Missing(Exception):
-    """The run lacks what a claim is judged on."""
 
 
 @dataclass(frozen=True)
@@ -160,28 +156,6 @@ def _first_fires_more(run: Evidence) -> Finding:
     return Finding(verdict, f"ratio from {ratios.min():.2f} to {ratios.max():.2f}")
 
 
-@dataclass(frozen=True)
-class Claim:
-    text: str
-    source: str
-    about: str | None  # the kind of model, or None for any
-    rule: str
-    test: Callable[[Evidence], Finding]
-
-    def judge(self, run: Evidence, kind: str | None) -> dict[str, str]:
-        try:
-            finding = self.test(run)
-        except Missing as missing:
-            finding = Finding("not tested", str(missing))
-        if self.about not in (None, kind) and finding.verdict != "not tested":
-            why = "not" if kind else "not listed as"
-            finding = Finding(
-                "not tested", f"the model is {why} {self.about}. Seen: {finding.evidence}"
-            )
-        text = self.text.format(**{key: getattr(run, key) for key in ("first", "second", "third")})
-        return {"claim": text, "source": self.source, "rule": self.rule, **vars(finding)}
-
-
 def _shape(what: str, way: str, margin: float) -> str:
     return (
         f"{what}. Supported if an inner layer lies {margin} {way} some layer on each side even at "
@@ -198,7 +172,7 @@ _SPECIFICITY = (
     "on each topic; contradicted if it is 0.1 lower on one."
 )
 _COUNTS = "Counts as shares of the highest, in each language, with Poisson intervals"
-CLAIMS = (
+CLAIMS: tuple[Claim, ...] = (
     Claim(
         "The MIX suite serves both languages almost perfectly.", "Figure 6", None,
         "Supported if the CE ratio's interval is at or above 0.8 at every layer, in both "

@@ -116,6 +116,16 @@ TABLES = {
         *_SUITE, "task", **_SETTING, subset=TEXT, metric=TEXT, value=REAL, low=REAL, high=REAL,
         n=INT, signature=TEXT,
     ),
+    "pooled_scores": _table(
+        *_SUITE, "task", condition=TEXT, length=TEXT, layer=INT, strength=REAL, pairs=TEXT,
+        steer_lang=TEXT, subset=TEXT, metric=TEXT, value=REAL, low=REAL, high=REAL, n=INT,
+        sources=INT, basis=TEXT,
+    ),
+    "deltas": _table(
+        "model", "task", length=TEXT, suite=TEXT, baseline=TEXT, pairs=TEXT, steer_lang=TEXT,
+        layers=TEXT, layer=INT, baseline_layer=INT, selected=FLAG, strength=REAL, subset=TEXT,
+        metric=TEXT, value=REAL, baseline_value=REAL, delta=REAL, low=REAL, high=REAL, sources=INT,
+    ),
 }
 
 # Derived from the manifests when a query runs.

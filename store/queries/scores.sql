@@ -1,6 +1,18 @@
--- Each metric over all outputs, from 0 to 100, with its 95% interval.
-select artifact, model, suite, task, condition, layer, strength, prompt_lang, steer_lang,
-       metric, value, low, high, n
-from scores
-where subset = 'all'
-order by model, suite, task, condition desc, layer, strength, prompt_lang, steer_lang, metric
+-- Scores over all outputs, from 0 to 100, with 95% intervals. `references` is the classifier's ceiling.
+select distinct on (artifact, pairs, outputs, layer, strength, metric) *
+from (
+    select artifact, model, suite, task, length, nullif(pairs, 'all') as pairs,
+           if(metric = 'langid_ceiling', 'references', condition) as outputs,
+           if(outputs = 'references', null, layer) as layer,
+           if(outputs = 'references', null, strength)::text as strength,
+           replace(metric, '_ceiling', '') as metric,
+           max(n) over (partition by artifact, pairs, condition, layer, strength) as n,
+           printf('%.1f', value) || if(
+               low is null or ends_with(metric, '_floor'), '', printf(' (%.0f–%.0f)', low, high)
+           ) as score
+    from pooled_scores
+    where subset = 'all' and steer_lang is null and metric != 'langid_raw'
+)
+order by model, task, length, suite, artifact, pairs,
+         list_position(['steered', 'random', 'unsteered', 'asked'], outputs), outputs = 'references',
+         outputs, layer, strength::double, metric != 'langid', metric != 'degenerate', metric, n desc

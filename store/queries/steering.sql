@@ -1,9 +1,18 @@
--- Metrics by layer, averaged over the pairs whose prompt is not in the steered language.
-select artifact, model, task, metric, layer,
-       concat_ws(' ', suite, nullif(condition, 'steered'), 'x' || strength) as setting,
-       avg(value) as value
-from scores
-where subset = 'all' and prompt_lang != steer_lang
-  and metric not in ('langid_raw', 'langid_ceiling')
-group by all
-order by model, task, metric, setting, layer
+-- Scores by layer over all outputs, with 95% intervals. Grey lines are controls.
+select artifact, model, task, length, pairs, metric, layer,
+       case condition
+           when 'steered' then suite
+           when 'random' then 'random, as long as ' || suite
+           else condition
+       end || if(
+           count(distinct strength) over (partition by model, task, length) > 1,
+           coalesce(' x' || strength, ''), ''
+       ) as setting,
+       condition in ('random', 'unsteered', 'asked') as control,
+       value, low as value_low, high as value_high, n
+from pooled_scores
+where subset = 'all' and steer_lang is null and value is not null
+  and not regexp_matches(metric, '_(raw|ceiling|floor)$')
+qualify count(layer) over (partition by model, task, length, pairs) > 0
+order by model, task desc, pairs, length desc, metric != 'langid', metric = 'degenerate', metric,
+         control, setting, layer

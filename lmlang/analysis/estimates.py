@@ -1,0 +1,71 @@
+"""A figure together with its bootstrap resamples, so that differences of figures are paired."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmlang.analysis.bootstrap import FEWEST_UNITS, RESAMPLES
+from lmlang.analysis.curves import wilson_interval
+
+Summary = tuple[float | None, float | None, float | None]
+
+
+class Unpaired(Exception):
+    """Two figures rest on different sources, language pairs or resamples."""
+
+
+def resampling_weights(units: int, seed: int) -> np.ndarray:
+    """(1 + RESAMPLES, units): how often each unit is drawn. The first row is the sample itself."""
+    draws = np.random.default_rng(seed).multinomial(units, np.full(units, 1 / units), RESAMPLES)
+    return np.vstack([np.ones(units), draws])
+
+
+@dataclass(frozen=True)
+class Estimate:
+    draws: np.ndarray  # on the sample, then on each resample; NaN where there were no outputs
+    sources: int
+    basis: str = ""  # equal for figures whose resamples correspond
+    least: float = 0  # of the scale, which ends at 100
+
+    @property
+    def value(self) -> float:
+        return float(self.draws[0])
+
+    def summary(self) -> Summary:
+        """The value and its 95% interval. A handful of sources gives no interval."""
+        if np.isnan(value := self.value):
+            return None, None, None
+        if self.sources < FEWEST_UNITS:
+            return value, None, None
+        low, high = np.nanpercentile(self.draws[1:], [2.5, 97.5]).tolist()
+        if high - low < 1e-9:
+            # The sources all agree, but Wilson's bound says what share of others might not.
+            reach = 100 * float(wilson_interval(np.array(0), np.array(self.sources))[1])
+            low, high = max(value - reach, min(self.least, value)), min(value + reach, 100)
+        return value, low, max(high, value)
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        draws, sources, basis = _aligned([self, other])
+        return Estimate(draws[0] - draws[1], sources, basis, -100)
+
+    def times(self, factor: float) -> "Estimate":
+        return Estimate(factor * self.draws, self.sources, self.basis, self.least)
+
+
+def mean_of(estimates: Iterable[Estimate]) -> Estimate:
+    draws, sources, basis = _aligned(list(estimates))
+    return Estimate(draws.mean(0), sources, basis)
+
+
+def best_of(estimates: Iterable[Estimate], lowest: bool = False) -> Estimate:
+    """The best is chosen again in each resample, so the interval allows for the choosing."""
+    draws, sources, basis = _aligned(list(estimates))
+    return Estimate((np.fmin if lowest else np.fmax).reduce(draws), sources, basis)
+
+
+def _aligned(estimates: list[Estimate]) -> tuple[np.ndarray, int, str]:
+    if len({estimate.basis for estimate in estimates}) > 1:
+        raise Unpaired("the scores are of different sources, language pairs or seeds")
+    draws = np.array([estimate.draws for estimate in estimates])
+    return draws, min(estimate.sources for estimate in estimates), estimates[0].basis

@@ -1,0 +1,109 @@
+"""Artifacts with known contents, in place of a model's."""
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from lmlang.analysis.families import family
+from lmlang.corpora.bundled import Sample
+from lmlang.digests import digest_of
+from lmlang.store import Artifact, Draft
+
+EN, FR, RU = "eng_Latn", "fra_Latn", "rus_Cyrl"
+SAE_LANGS = {"english": EN, "multilingual": f"{EN}+{FR}+{RU}", "open": "unknown"}
+
+
+@cache
+def sentences(lang):
+    return Sample().read(lang)["text"].to_pylist()
+
+
+def plant(store, kind, step, facts, params=(), inputs=(), **tables):
+    id_ = f"{kind}-{digest_of([facts, dict(params), dict(inputs), repr(tables)])[:16]}"
+    if not store.has(id_):
+        planned = Artifact(store, id_, kind, step, 1, dict(params), dict(inputs), facts)
+        with store.claim([id_]), Draft(planned) as draft:
+            for name, rows in tables.items():
+                draft.write(name, rows)
+    return store.get(id_)
+
+
+def suite_facts(store, role):
+    facts = {"model": "planted", "revision": "0", "site": "resid", "depth": 3, "langs": []}
+    if role == "dense":
+        return facts | {"suite": "dense", "sae": None, "sae_langs": None}
+    sae = plant(
+        store, "sae", "pull" if role == "open" else "train", facts | {"suite": role}, {"source": []}
+    )
+    return facts | {"suite": f"{role}-{sae.id[4:10]}", "sae": sae.id, "sae_langs": SAE_LANGS[role]}
+
+
+def generations(
+    store,
+    role,
+    shares,
+    length="unit",
+    controls=(),
+    langs=(FR, RU),
+    rows=range(30),
+    matched=None,
+    offset=0,
+    calibrated=(),
+    **params,
+):
+    """By layer, a share of the outputs is the reference; the rest are a sentence in English.
+
+    With `offset` they are another sentence's reference: the right language, and no translation.
+    """
+    table = []
+    settings = [("steered", layer) for layer in shares]
+    settings += [(name, min(shares) if name == "random" else None) for name in controls]
+    for (condition, layer), spoken, lang, row in product(settings, langs, langs, rows):
+        share = (matched if matched and spoken == lang else shares).get(layer, 0)
+        works = condition == "steered" and (row + 0.5) * 0.618 % 1 < share
+        strength = 1.0 + langs.index(lang) * ("strength" in calibrated)
+        table.append(
+            {"condition": condition, "length": length, "layer": layer, "row": row}
+            | {"strength": None if layer is None else strength}
+            | {"prompt_lang": spoken, "steer_lang": lang, "from_lang": "rest"}
+            | {"source": sentences(EN)[row], "reference": sentences(lang)[row]}
+            | {"output": sentences(lang)[row + offset] if works else sentences(EN)[row + 150]}
+            | dict.fromkeys(("relative_length", "prompt", "truncated"))
+        )
+    facts = {"task": "translate", "langs": list(langs), "calibrated": list(calibrated)}
+    params = {"source_lang": EN, "length": length, "max_new_tokens": 128} | params
+    facts = suite_facts(store, role) | facts
+    return plant(store, "generations", "steer", facts, params, generations=table)
+
+
+def layers(
+    store, multilinguality, crossing=None, role="dense", first_token=False, kept=1.0, within=0.5
+):
+    """A curve, and the vectors' correlations: `within` inside a family, and 0 between."""
+    langs = ["deu_Latn", "dan_Latn", "eng_Latn", "fra_Latn", "ita_Latn", "spa_Latn", "pol_Latn", RU]
+    facts = suite_facts(store, role) | {"langs": langs, "first_token": first_token}
+    facts |= {"layers": list(range(len(multilinguality)))}
+    correlations = [
+        {"layer": layer, "lang": a, "other_lang": b, "family": family(a), "other_family": family(b)}
+        | {"correlation": 1 if a == b else within * (family(a) == family(b))}
+        for layer, a, b in product(facts["layers"], langs, langs)
+    ]
+    langvec = plant(store, "langvec", "langvec", facts, correlations=correlations)
+    selected = int(np.abs(np.array(multilinguality) - 0.5).argmin())
+    common = {"first_token": first_token, "crossing_at": crossing}
+    scores = [
+        {"layer": layer, "multilinguality": value, "separability": 1 - value, "floor": 0.1}
+        | {"selected": layer == selected, "crossing": layer == selected and crossing is not None}
+        | dict.fromkeys(("multilinguality_low", "multilinguality_high"))
+        | common
+        for layer, value in enumerate(multilinguality)
+    ]
+    crossings = [
+        {"layer": selected, "perturbation": name, "trials": 8, "crosses": kept, "same_layer": kept}
+        | dict.fromkeys(("low", "high", "lost_without"))
+        | common
+        for name in ("sentences", "language")
+    ]
+    tables = {"layer_scores": scores, "crossings": crossings}
+    return plant(store, "layers", "select-layers", facts, (), {"langvec": langvec.id}, **tables)
