@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from lmlang.corpora.prompts import Prompts
+from lmlang.errors import LmlangError
 from lmlang.languages import require_languages
 from lmlang.steps.base import Facts, Inputs
 from lmlang.steps.checks import (
@@ -39,6 +40,8 @@ class Generating(OnDevice):
     """Put each prompt in the model's chat template, as the user's turn."""
     layers: Layers = None
     """Each is steered in turn. By default, those of select-layers, or else the calibrated one."""
+    with_selected: bool = False
+    """Steer the layers of select-layers as well as those of --layers."""
     length: Literal["natural", "unit", "dense"] = "natural"
     """The vector as it is; of unit length in its own space, as in the paper; or as long as the
     dense vector, which compares SAEs fairly."""
@@ -86,14 +89,17 @@ class Generating(OnDevice):
             require_languages(origins, langvec.facts["langs"], f"--from: {langvec.id}")
         if "layers" in inputs:
             require_same_model(inputs["layers"], langvec)
+        elif self.with_selected:
+            raise LmlangError("--with-selected needs the result of select-layers as an input")
         pick_layers(self.layers, langvec)
         return inherit(langvec, SUITE_FACTS) | {"task": self.task or "prompt", "langs": self.to}
 
-    def given_layers(self, planned: Artifact) -> list[int] | None:
-        if self.layers or "layers" not in planned.inputs:
-            return list(self.layers) if self.layers else None
-        selected = planned.input("layers").table("layer_scores", selected=True)["layer"]
-        return pick_layers(selected.to_pylist(), planned.input("langvec"))
+    def given_layers(self, planned: Artifact) -> list[int]:
+        layers = set(self.layers or ())
+        if "layers" in planned.inputs and (self.with_selected or not layers):
+            selected = planned.input("layers").table("layer_scores", selected=True)["layer"]
+            layers.update(pick_layers(selected.to_pylist(), planned.input("langvec")))
+        return sorted(layers)
 
     def copied_source(self, source: str, to: str) -> str | None:
         """The text that an output must not copy, unless that would be a right answer."""

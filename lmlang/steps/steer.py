@@ -18,7 +18,7 @@ Strengths = Annotated[
     BeforeValidator(lambda value: None if value == "auto" else value),
 ]
 # With any of these changed, a calibrated strength would mean something else.
-_CALIBRATED_FOR = ("from_", "layers", "length", "positions")
+_CALIBRATED_FOR = ("from_", "layers", "with_selected", "length", "positions")
 
 
 class Steer(Generating):

@@ -121,6 +121,6 @@ class Sweep:
 
     def _strengths(self, to: str) -> list[tuple[int, float]]:
         if self.step.strength:
-            return list(product(self.step.given_layers(self.planned) or (), self.step.strength))
+            return list(product(self.step.given_layers(self.planned), self.step.strength))
         chosen = self.planned.input("calibration").table("calibration", steer_lang=to, chosen=True)
         return [(row["layer"], row["strength"]) for row in chosen.to_pylist()]
