@@ -37,7 +37,7 @@ def start_driver(*arguments, log="driver.log"):
 def wait_for(condition, driver=None, seconds=600):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
-        assert driver is None or driver.poll() is None, "the driver has ended"
+        assert driver is None or driver.poll() is None, f"{driver.args} has ended"
         assert time.monotonic() < deadline
         time.sleep(0.01)
     return found
