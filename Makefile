@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint docs bench bench-gpu
+.PHONY: demo test test-slurm lint docs bench bench-gpu
 
 demo: $(READY)
 	$(BIN)/lmlang recipe run intrinsic_multilingualism
 
 test: $(READY)
 	$(BIN)/pytest
+
+test-slurm: $(READY)
+	LMLANG_TEST_SLURM=1 $(BIN)/pytest tests/test_slurm.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

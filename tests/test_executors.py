@@ -1,4 +1,5 @@
 import json
+import pickle
 from pathlib import Path
 
 import psutil
@@ -87,6 +88,20 @@ def test_workers_resume_after_a_kill_and_give_the_serial_runs_files(standin):
     assert "resuming from step" in logs
 
 
+def test_a_worker_reads_local_files_itself_and_refuses_changed_ones():
+    Path("en.txt").write_text("".join(f"Line number {n}.\n" for n in range(20)))
+    recipe = write_study("", "steps: {text: {run: corpus, sources: eng=en.txt}}")
+    (work,) = build_graph(planned(recipe), lambda *_: 1)
+    sent = pickle.dumps(work)
+    work.reset()
+    original = Path("en.txt").read_text()
+    Path("en.txt").write_text(original + "One more.\n")
+    assert "has changed since it was planned" in str(pickle.loads(sent).perform())
+    Path("en.txt").write_text(original)
+    assert pickle.loads(sent).perform() is None
+    assert len(lmlang.sql("from texts")) == 20
+
+
 def test_work_that_is_always_killed_fails_after_its_tries(standin, monkeypatch):
     monkeypatch.setattr("lmlang.recipe.workers.python_command", lambda *_: ["true"])
     with pytest.raises(lmlang.LmlangError, match=r"text failed \(it was killed in each of 3 tries"):
@@ -118,7 +133,8 @@ def test_resources_are_layered_and_outside_the_ids(standin):
         120,
     )
     assert saes.resources.memory == 3 * 2**29
-    assert plan.table() == planned(write_study(standin("llama"))).table()
+    plain = lmlang.recipe_plan(write_study(standin("llama")))
+    assert [jobs[0].artifact.id for _, jobs in plan.tasks] == plain["artifact"].to_pylist()
 
 
 def test_a_login_node_plans_as_the_gpus_would(standin):
@@ -170,7 +186,8 @@ def test_workers_divide_the_visible_gpus_and_the_threads(monkeypatch, visible, c
 
 def test_a_model_spread_by_accelerate_gives_the_same_results(standin, tmp_path, monkeypatch):
     more = "  swap: {run: substitute, inputs: saes, tokens: 100, langs: en}\n"
-    more += "  said: {run: steer, inputs: sparse, prompt: Hi, layers: 2, max-new-tokens: 4}"
+    more += "  said: {run: steer, inputs: sparse, prompt: Hi, layers: 2,"
+    more += " strength: 1, max-new-tokens: 4}"
     recipe = write_study(standin("llama"), STUDY + more)
     lmlang.recipe_run(recipe, store="whole")
     places = dict.fromkeys(["model.embed_tokens", "model.rotary_emb", "model.layers.0"], "cpu")
@@ -182,7 +199,7 @@ def test_a_model_spread_by_accelerate_gives_the_same_results(standin, tmp_path, 
     )
     spread = lmlang.recipe_run(recipe).steps
     (model,) = load._loaded.values()
-    assert next(model.blocks[2].parameters()).is_meta
+    assert isinstance(model, load._Spread) and next(model.blocks[2].parameters()).is_meta
     whole = lmlang.Store("whole")
     for step, table, column in ("swap", "substitution", "ce_ratio"), ("firing", "lape", "fires"):
         ours, theirs = (s[0].table(table) for s in (spread[step], whole.resolve(f"study.{step}")))

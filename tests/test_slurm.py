@@ -71,7 +71,7 @@ def test_a_second_driver_attaches_though_the_first_was_killed_while_submitting(
     monkeypatch.setenv("PATH", f"{slow.parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("HF_TOKEN", "a-token-for-no-record")
     recipe = write_study(standin("llama"))
-    asked = "--executor slurm --partition main --memory 2G --time 20m --cpus 1 --shards 2".split()
+    asked = ["--executor=slurm", "--partition=main", "--memory=2G", "--time=20m", "--shards=2"]
     with start_driver(recipe, *asked, log="first.log") as first:
         wait_for(Path("submitting").exists, first)
         first.kill()

@@ -29,14 +29,19 @@ def recipe_plan(
     *,
     scale: str | None = None,
     set: Mapping[str, Any] | None = None,
+    executor: str = "local",
+    gpu: str | None = None,
+    gpu_memory: str | None = None,
     store: StoreLike = None,
+    **resources: Any,
 ) -> pa.Table:
-    """Check a recipe whole, and list its steps and which are already done. Nothing runs."""
-    from lmlang.recipe.plan import complete, empty_plan
+    """Check a recipe whole, and list its steps with their time, memory and disk. Nothing runs."""
+    from lmlang.recipe.plan import empty_plan
+    from lmlang.recipe.survey import survey
 
-    return complete(
-        empty_plan(str(recipe), scale, set or {}, open_store(store)[0], "local", {})
-    ).table()
+    where = (open_store(store)[0], executor, resources, ["memory", "gpus"] if gpu else ["memory"])
+    plan = empty_plan(str(recipe), scale, set or {}, *where)
+    return survey(plan, gpu, gpu_memory, resources.get("memory"))
 
 
 def recipe_run(

@@ -1,18 +1,25 @@
 """`lmlang recipe list|plan|run|status`."""
 
+import json
 import shlex
 from collections.abc import Callable
-from typing import Any
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lmlang.api import recipes as api
 from lmlang.cli.browse import example, format_option
-from lmlang.cli.display import print_results, print_rows
+from lmlang.cli.display import print_results, print_rows, print_table
 from lmlang.cli.options import chosen_store
-from lmlang.console import printable, stdout
+from lmlang.console import duration, note, printable, stdout
 from lmlang.errors import LmlangError
-from lmlang.recipe.resources import Resources
+from lmlang.recipe.resources import EXECUTORS, Resources
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_JOBS = "How many steps run at once, one per GPU. By default 1, and on Slurm all that can."
 
 
 def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -26,17 +33,51 @@ def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
-def _executor_options(function: Callable[..., None]) -> Callable[..., None]:
-    for key, field in reversed(Resources.model_fields.items()):
-        default = f"  [default: {field.default}]" if field.default else ""
-        text = f"{field.description}{default}"
-        function = click.option(f"--{key}", metavar=key.upper(), help=text)(function)
-    jobs = "How many steps run at once: one per GPU. By default 1, and on Slurm all that can."
-    function = click.option("--jobs", type=int, help=jobs)(function)
-    where = click.Choice(["local", "slurm"])
-    return click.option("--executor", type=where, help="Where steps run. By default, here.")(
-        function
-    )
+def _executor_options(*resources: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def decorate(function: Callable[..., None]) -> Callable[..., None]:
+        for key in reversed(resources):
+            field = Resources.model_fields[key]
+            text = f"{field.description}" + (f"  [default: {field.default}]" * bool(field.default))
+            function = click.option(f"--{key}", metavar=key.upper(), help=text)(function)
+        text = "Where steps run. By default, on this machine."
+        return click.option("--executor", type=click.Choice(EXECUTORS), help=text)(function)
+
+    return decorate
+
+
+def _size(count: float | None) -> str:
+    for unit, name in (1e12, "TB"), (1e9, "GB"), (1e6, "MB"):
+        if count and count >= unit:
+            return f"{count / unit:.{1 if count < 10 * unit else 0}f} {name}"
+    return "<1 MB" if count else ""
+
+
+def _summed(step: str, command: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    seconds, disk = (sum(row[key] or 0 for row in rows) for key in ("seconds", "disk"))
+    statuses = [row["status"] for row in rows]
+    mixed = f"{statuses.count('done')} of {len(rows)} done"
+    return {
+        "step": step,
+        "command": command,
+        "status": statuses[0] if len(set(statuses)) == 1 else mixed,
+        "time": duration(max(seconds, 1)) if seconds else "",
+        "memory": _size(max(row["memory"] or 0 for row in rows)),
+        "disk": _size(disk),
+        "flags": "; ".join(dict.fromkeys(row["flags"] for row in rows if row["flags"])),
+    }
+
+
+def _print_plan(plan: "pa.Table") -> None:
+    """A line for each step, whatever the number of its results."""
+    import pyarrow as pa
+
+    rows = plan.to_pylist()
+    steps = groupby(rows, lambda row: (row["step"], row["command"]))
+    shown = [_summed(*step, list(some)) for step, some in steps]
+    missing = sum(row["seconds"] is None for row in rows)
+    flags = f"without {missing} that have no estimate" if missing else ""
+    table = pa.Table.from_pylist([*shown, _summed("total", "", rows) | {"flags": flags}])
+    print_table(table.select([name for name in table.column_names if any(table[name].to_pylist())]))
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -63,16 +104,28 @@ def group() -> click.Group:
 
     @recipe.command(help=api.recipe_plan.__doc__, epilog=example("lmlang recipe plan mine.yaml"))
     @_recipe_options
+    @_executor_options("gpus", "memory")
+    @click.option("--gpu", help="Plan for this GPU: h200, h100, a100, a100-40g, l40s or rtx4090.")
+    @click.option("--gpu-memory", metavar="MEMORY", help="The memory of one GPU, as in 24G.")
     @format_option
-    def plan(recipe: str, scale: str | None, settings: tuple[str, ...], format_: str) -> None:
-        print_rows(api.recipe_plan(recipe, **_arguments(scale, settings)), format_)
+    def plan(
+        recipe: str, scale: str | None, settings: tuple[str, ...], format_: str, **options: Any
+    ) -> None:
+        rows = api.recipe_plan(recipe, **_arguments(scale, settings), **_given(options))
+        if format_ == "table":
+            _print_plan(rows)
+        else:
+            print_rows(rows, format_)
+        for line in json.loads(rows.schema.metadata[b"notes"]):
+            note(line)
 
     @recipe.command(
         help=api.recipe_run.__doc__,
         epilog=example("lmlang recipe run intrinsic_multilingualism --set second=rus"),
     )
     @_recipe_options
-    @_executor_options
+    @_executor_options(*Resources.model_fields)
+    @click.option("--jobs", type=int, help=_JOBS)
     def run(recipe: str, scale: str | None, settings: tuple[str, ...], **options: Any) -> None:
         result = api.recipe_run(recipe, **_arguments(scale, settings), **_given(options))
         print_results(result.main)

@@ -23,7 +23,7 @@ if not stderr.is_terminal:
     transformers.logging.disable_progress_bar()
 
 # Of a GPU's free memory: what weights may take before they are spread, and when they are.
-WEIGHTS_SHARE, _FULL_SHARE = 0.7, 0.9
+_WEIGHTS_SHARE, _FULL_SHARE = 0.7, 0.9
 
 
 @dataclass(frozen=True)
@@ -105,14 +105,16 @@ def _placement(ref: ModelRef, dtype: str, device: torch.device) -> dict[str, Any
     if device != torch.device("cuda"):
         return {"device_map": {"": device}} if device.type == "cuda" else {}
     size = load_skeleton(ref).num_parameters() * getattr(torch, dtype).itemsize
-    if size <= WEIGHTS_SHARE * free_memory(device) or torch.cuda.device_count() == 1:
+    if size <= _WEIGHTS_SHARE * free_memory(device):
         return {"device_map": {"": 0}}
     free = [free_memory(torch.device("cuda", at)) for at in range(torch.cuda.device_count())]
     if size > _FULL_SHARE * sum(free):
         raise LmlangError(
-            f"{ref.name} takes {size / 1e9:,.0f} GB in {dtype}, and the {len(free)} GPUs have "
-            f"{sum(free) / 1e9:,.0f} GB free; use more GPUs, or a smaller model"
+            f"{ref.name} takes {size / 1e9:,.0f} GB in {dtype}, and {sum(free) / 1e9:,.0f} GB "
+            "of GPU memory is free; use more GPUs, or a smaller model"
         )
+    if len(free) == 1:
+        return {"device_map": {"": 0}}
     note(f"spreading {ref.name} over {len(free)} GPUs")
     limits = {at: int(_FULL_SHARE * room) for at, room in enumerate(free)}
     return {"device_map": "balanced", "max_memory": limits}

@@ -1,9 +1,15 @@
 """Runs a plan. Finished steps are found by their ids, so running it again resumes it."""
 
+from __future__ import annotations
+
+import math
+import sys
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lmlang.console import note
 from lmlang.errors import LmlangError, listing
@@ -19,6 +25,11 @@ from lmlang.steps.runner import Job, is_made
 from lmlang.store import Artifacts
 from lmlang.store.draft import now
 
+if TYPE_CHECKING:
+    from lmlang.recipe.estimates import Estimator
+
+_SHARD_SECONDS = 3600
+
 
 @dataclass(frozen=True)
 class RecipeResult:
@@ -31,11 +42,7 @@ class RecipeResult:
 
 def run_recipe(plan: Plan, jobs: int | None = None) -> RecipeResult:
     recipe = plan.recipe
-
-    def shards(job: Job, resources: Resources) -> int:
-        return resources.shards or 1
-
-    if graph := build_graph(plan, shards):
+    if graph := build_graph(plan, _sharding(plan, jobs)):
         with closing(_executor(plan, jobs)) as executor:
             _prepare(plan)
             _Driver(plan, graph, executor).run()
@@ -47,6 +54,25 @@ def run_recipe(plan: Plan, jobs: int | None = None) -> RecipeResult:
     report = write_report(everything, title, [recipe.description, recipe.caveat])
     main = Artifacts(artifact for key in recipe.main for artifact in steps[key])
     return RecipeResult(steps, main, report, recipe.caveat, recipe.next_scale)
+
+
+def _sharding(plan: Plan, jobs: int | None) -> Callable[[Job, Resources], int]:
+    most = jobs or (sys.maxsize if plan.executor == "slurm" else 1)
+
+    @cache
+    def estimator() -> Estimator:
+        from lmlang.recipe.estimates import Estimator
+        from lmlang.recipe.sizes import Texts
+        from lmlang.recipe.survey import target_machine
+
+        return Estimator(target_machine(plan), Texts(plan))
+
+    def shards(job: Job, resources: Resources) -> int:
+        if resources.shards or most == 1 or len(job.step.shards(job.artifact)) < 2:
+            return resources.shards or 1
+        return min(most, math.ceil(estimator()(job).seconds / _SHARD_SECONDS))
+
+    return shards
 
 
 def _executor(plan: Plan, jobs: int | None) -> Executor:
@@ -69,7 +95,7 @@ def _prepare(plan: Plan) -> None:
                 if not plan.store.has(job.artifact.id):
                     job.step.prepare()
             except LmlangError as error:
-                raise task.source.error("run", f"{task.label}: {error}") from error
+                raise task.error(error) from error
 
 
 def _name_finished(plan: Plan, skip: set[str]) -> dict[str, Artifacts]:

@@ -44,6 +44,9 @@ class Task:
         values = ", ".join(str(_first(value)) for value in self.point.values())
         return f"{self.key} ({values})" if values else self.key
 
+    def error(self, problem: object) -> LmlangError:
+        return self.source.error("run", f"{self.label}: {problem}")
+
     def agrees_with(self, other: Task) -> bool:
         """Whether the two stand at the same point of every axis that both have."""
         return all(_agree(self.point.get(axis, at), at) for axis, at in other.point.items())

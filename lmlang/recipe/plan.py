@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lmlang.errors import LmlangError, suggest
 from lmlang.recipe.parse import Recipe, Task, parse_recipe
-from lmlang.recipe.resources import Resources
+from lmlang.recipe.resources import EXECUTORS, Resources
 from lmlang.steps.runner import Job, plan
 from lmlang.store import Artifact, Store
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-EXECUTORS = ("local", "slurm")
 
 
 @dataclass(frozen=True)
@@ -48,24 +43,7 @@ class Plan:
             ]
             self.tasks.append((task, plan(task.step, given, self.store)))
         except LmlangError as error:
-            raise task.source.error("run", f"{task.label}: {error}") from error
-
-    def table(self) -> pa.Table:
-        import pyarrow as pa
-
-        return pa.Table.from_pylist(
-            [
-                {
-                    "step": task.label,
-                    "command": task.step.command,
-                    "artifact": job.artifact.id,
-                    "status": "done" if self.store.has(job.artifact.id) else "to do",
-                    "inputs": " ".join(job.artifact.inputs.values()),
-                }
-                for task, jobs in self.tasks
-                for job in jobs
-            ]
-        )
+            raise task.error(error) from error
 
 
 def empty_plan(
@@ -75,11 +53,14 @@ def empty_plan(
     store: Store,
     executor: str,
     resources: Mapping[str, Any],
+    understood: Collection[str] = (),
 ) -> Plan:
+    """`understood` are resources that mean something even without Slurm."""
     if executor not in EXECUTORS:
         raise LmlangError(f"there is no executor '{executor}'; {suggest(executor, EXECUTORS)}")
     asked = Resources.build(resources)
-    if executor != "slurm" and (idle := sorted(asked.model_fields_set - {"shards", "tries"})):
+    idle = sorted(asked.model_fields_set - {"shards", "tries", *understood})
+    if executor != "slurm" and idle:
         raise LmlangError(f"--{idle[0]} is for Slurm's jobs; add --executor slurm")
     recipe = parse_recipe(source, scale, settings)
     return Plan(recipe, store, executor, recipe.resources | asked, [])

@@ -10,6 +10,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from lmlang.errors import suggest
 from lmlang.steps.base import ParameterError
 
+EXECUTORS = ("local", "slurm")
+
 
 def parse_bytes(value: Any) -> int:
     """`64G` or `64GB`, in powers of 1,024, as Slurm counts."""

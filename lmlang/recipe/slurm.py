@@ -57,6 +57,18 @@ def queue(store: Store) -> list[Queued]:
     return found
 
 
+def _awaited_queue(store: Store) -> list[Queued]:
+    """A controller's silence is not a job's death, and seldom lasts."""
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        try:
+            return queue(store)
+        except LmlangError as error:
+            note(str(error).rpartition("; ")[0], style="yellow")
+            time.sleep(_LONGEST_PAUSE)
+    return queue(store)
+
+
 class Slurm:
     def __init__(self, store: Store, most: int | None) -> None:
         if not find_spec("submitit"):
@@ -66,7 +78,7 @@ class Slurm:
         queue(store)
         self.store, self.most, self.beside = store, most, Pool([{}])
         self.out: dict[Work, str] = {}
-        self.pause, self.answered = _SHORTEST_PAUSE, time.monotonic()
+        self.pause = _SHORTEST_PAUSE
 
     def start(self, ready: list[Work]) -> tuple[Work, str] | None:
         light, heavy = ([work for work in ready if work.light == it] for it in (True, False))
@@ -96,14 +108,7 @@ class Slurm:
                 return over
             time.sleep(self.pause / 10)
         self.pause = min(1.5 * self.pause, _LONGEST_PAUSE)
-        try:
-            alive = {job.id for job in queue(self.store)} if self.out else set()
-        except LmlangError as error:  # silence is not death
-            if time.monotonic() - self.answered > _PATIENCE:
-                raise
-            note(str(error).rpartition("; ")[0], style="yellow")
-            return []
-        self.answered = time.monotonic()
+        alive = {job.id for job in _awaited_queue(self.store)} if self.out else set()
         return self._forget([work for work, id_ in self.out.items() if id_ not in alive])
 
     def _forget(self, over: list[Work]) -> list[Work]:
@@ -125,7 +130,7 @@ def submit() -> None:
     work.folder.mkdir(parents=True, exist_ok=True)
     with FileLock(work.folder.parent / ".lock"):
         try:
-            others = [job for job in queue(work.store) if job.overlaps(work.keys)]
+            others = [job for job in _awaited_queue(work.store) if job.overlaps(work.keys)]
         except LmlangError as error:
             sys.exit(str(error))
         if others:

@@ -10,7 +10,7 @@ from pathlib import Path
 from lmlang.digests import digest_of
 from lmlang.errors import LmlangError, first_line
 from lmlang.recipe.resources import Resources
-from lmlang.steps.runner import Job, execute, execute_shards, shard_key
+from lmlang.steps.runner import Job, execute, execute_shards, require_unchanged, shard_key
 from lmlang.store import Store
 from lmlang.store.files import replacing
 
@@ -73,6 +73,8 @@ class Work:
 
     def perform(self) -> Exception | None:
         try:
+            for job in self.jobs:
+                require_unchanged(job)
             if self.shards:
                 execute_shards(self.jobs[0], self.shards, self.store)
             else:

@@ -78,6 +78,11 @@ class Step(BaseModel):
         except ValidationError as invalid:
             raise ParameterError.of(invalid, f"{cls.command} needs this option") from None
 
+    def __getstate__(self) -> dict[Any, Any]:
+        """Another process gets the parameters, and reads for itself what was cached from them."""
+        fields = {key: getattr(self, key) for key in type(self).model_fields}
+        return super().__getstate__() | {"__dict__": fields}
+
     def params(self) -> dict[str, Any]:
         """The parameters that are part of the id."""
         fields = type(self).model_fields

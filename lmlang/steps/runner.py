@@ -40,14 +40,26 @@ def plan(step: Step, given: Sequence[Artifact], store: Store) -> list[Job]:
             before = [job for first in settled.prerequisites(own) for job in plan(*first, store)]
             inputs = own | {job.artifact.kind: job.artifact for job in before}
             input_ids = {kind: artifact.id for kind, artifact in inputs.items()}
-            digest = digest_of([step.command, step.version, settled.identity(), input_ids])
-            id_ = f"{step.makes}-{digest[:ID_DIGITS]}"
+            id_ = _id(settled, input_ids)
             if not store.has(id_):
                 facts = settled.describe(id_, inputs)
                 made_by = (step.makes, step.command, step.version, settled.params())
                 store.expect(Artifact(store, id_, *made_by, input_ids, facts))
             jobs[id_] = Job(settled, store.get(id_), tuple(before))
     return list(jobs.values())
+
+
+def _id(step: Step, inputs: dict[str, str]) -> str:
+    digest = digest_of([step.command, step.version, step.identity(), inputs])
+    return f"{step.makes}-{digest[:ID_DIGITS]}"
+
+
+def require_unchanged(job: Job) -> None:
+    """A job may wait in a queue for days, while the files that its id stands for are edited."""
+    if _id(job.step, job.artifact.inputs) != job.artifact.id:
+        raise LmlangError(
+            f"what {job.step.command} reads has changed since it was planned; run this again"
+        )
 
 
 def execute(jobs: list[Job], store: Store, name: str | None = None) -> Artifacts:
@@ -99,6 +111,8 @@ def execute_shards(job: Job, shards: Sequence[str], store: Store) -> None:
             store.work_folder(id_).mkdir(parents=True, exist_ok=True)
             held.enter_context(store.claim(shard_key(id_, shard) for shard in shards))
         if todo := [shard for shard in shards if not is_made(store, [shard_key(id_, shard)])]:
+            for made in filter(store.has, job.artifact.inputs.values()):
+                store.get(made).require_whole(read=False)
             job.step.run_shards(job.artifact, todo)
         for shard in todo:
             _marker(store, shard_key(id_, shard)).touch()

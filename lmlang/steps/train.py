@@ -19,6 +19,7 @@ from lmlang.steps.params import Count, Layers, OnDevice, Seed, as_list, language
 from lmlang.store import Artifact, Draft
 
 DEFAULT_EXPANSION = 8
+_PASSES, _FEWEST_STEPS, _MOST_STEPS = 4, 200, 30_000
 
 
 def parse_mix(text: str) -> dict[str, int]:
@@ -37,6 +38,14 @@ def parse_mix(text: str) -> dict[str, int]:
 def spell_mix(mix: dict[str, int]) -> str:
     equal = len(set(mix.values())) == 1
     return "+".join(lang if equal else f"{lang}:{parts}" for lang, parts in mix.items())
+
+
+def usual_batch(tokens: int) -> int:
+    return 512 if tokens < 2e6 else 2048 if tokens < 2e7 else 4096
+
+
+def usual_steps(tokens: int, batch: int) -> int:
+    return min(max(_PASSES * tokens // batch, _FEWEST_STEPS), _MOST_STEPS)
 
 
 def _mixes(value: Any) -> tuple[str, ...]:

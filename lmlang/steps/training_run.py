@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -21,16 +21,13 @@ from lmlang.sae.files import layer_file, save_sae
 from lmlang.sae.mixer import Layered, Supply, mixed_batches, prefetched, quotas
 from lmlang.sae.trainer import Schedule, Trainer
 from lmlang.steps.activations import CHUNK_TOKENS, Activations
+from lmlang.steps.train import Train, usual_batch, usual_steps
 from lmlang.steps.walk import layer_groups
 from lmlang.store import Draft
 from lmlang.store.files import replacing
 
-if TYPE_CHECKING:
-    from lmlang.steps.train import Train
-
 _START_TOKENS = 16384  # the first weights come from this many of the run's first tokens
 _RESERVED_TOKENS = 4096
-_PASSES, _FEWEST_STEPS, _MOST_STEPS = 4, 200, 30_000
 
 
 class TrainingRun:
@@ -46,14 +43,14 @@ class TrainingRun:
         self.sizes = {lang: count - self.reserved[lang] for lang, count in available.items()}
         # From all the languages cached, so that the suites of one comparison train equally long.
         total = sum(self.acts.count(lang, "train") for lang in draft.input("acts").facts["langs"])
-        self.batch = options.batch_tokens or (512 if total < 2e6 else 2048 if total < 2e7 else 4096)
+        self.batch = options.batch_tokens or usual_batch(total)
         self.shares = dict(zip(mix, quotas(list(mix.values()), self.batch), strict=True))
         if not all(self.shares.values()):
             raise LmlangError(
                 "a language's share of a batch is under one token; raise --batch-tokens"
             )
         once = min(self.sizes[lang] // share for lang, share in self.shares.items())
-        usual = min(max(_PASSES * total // self.batch, _FEWEST_STEPS), _MOST_STEPS)
+        usual = usual_steps(total, self.batch)
         stops = options.exhausted == "stop"
         self.steps = options.steps or (max(min(usual, once), 1) if stops else usual)
         if stops and self.steps > once:
