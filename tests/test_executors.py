@@ -1,11 +1,12 @@
 import json
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
 import torch
-from cluster_helpers import STUDY, contents, start_driver, wait_for, write_study
+from cluster_helpers import STUDY, contents, wait_for, write_study
 
 import lmlang
 from lmlang import hardware
@@ -71,18 +72,27 @@ def test_steps_that_share_a_model_load_it_once(standin, monkeypatch):
 
 
 def test_workers_resume_after_a_kill_and_give_the_serial_runs_files(standin):
-    recipe, longer = write_study(standin("llama")), {"steps": 200}
-    flags = "--jobs 2 --shards 2 --set steps=200 --set saes.checkpoint-seconds=0"
-    with start_driver(recipe, *flags.split()) as driver:
-        wait_for(lambda: list(Path("store/work").glob("*/checkpoint_1.pt")), driver)
-        for worker in (workers := psutil.Process(driver.pid).children()):
-            worker.suspend()
-        seen = statuses()
+    recipe, others = write_study(standin("llama")), psutil.Process().children()
+    lmlang.recipe_run(recipe, set={"steps": 100}, store="serial")
+    settings = {"steps": 100, "saes.checkpoint-seconds": 0}
+    with ThreadPoolExecutor(1) as thread:
+        driver = thread.submit(lmlang.recipe_run, recipe, set=settings, jobs=2, shards=2)
+        wait_for(lambda: driver.done() or list(Path("store/work").glob("*/checkpoint_1.pt")))
+        workers = sorted(
+            set(psutil.Process().children()) - set(others), key=psutil.Process.create_time
+        )
         for worker in workers:
-            worker.kill()
-        lmlang.recipe_run(recipe, set=longer, store="serial")
-    assert driver.returncode == 0, Path("driver.log").read_text()
-    assert seen["saes, part 1 of 2"] == "running"
+            worker.suspend()
+        try:
+            seen = {row["step"]: row for row in lmlang.recipe_status().to_pylist()}[
+                "saes, part 1 of 2"
+            ]
+            workers[int(seen["where"].removeprefix("worker ")) - 1].kill()
+        finally:
+            for worker in workers:
+                worker.resume()
+        driver.result()
+    assert seen["status"] == "running"
     assert contents("store") == contents("serial")
     logs = "".join(path.read_text() for path in Path("store/runs").rglob("log.txt"))
     assert "resuming from step" in logs

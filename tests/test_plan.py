@@ -39,7 +39,7 @@ def test_sizes_on_disk_are_within_a_factor_of_two(standin, monkeypatch):
 
 
 def test_time_follows_the_count_of_operations_and_the_gpu(large):
-    settings = {"acts.rows": None, "saes.batch-tokens": 4096, "saes.layers": 0, "steps": 30_000}
+    settings = {"acts.rows": None, "saes.batch-tokens": 4096, "acts.layers": 0, "steps": 30_000}
     h100, a100 = (by_step(large, set=settings, gpu=gpu)["saes"] for gpu in ("h100", "A100"))
     products = 30_000 * 5 * 2 * 4096 * 4096 * 32768 / (989e12 / 2)
     assert products < h100["seconds"] < 5 * products
@@ -60,7 +60,7 @@ def test_steps_that_will_not_fit_are_flagged(large):
 
 def test_only_long_steps_are_split_by_default(large):
     def parts(jobs, executor, **resources):
-        settings = {"steps": "1M", "saes.batch-tokens": 4096}
+        settings = {"steps": "1M", "saes.batch-tokens": 4096, "acts.rows": 4}
         plan = complete(empty_plan(large, None, settings, lmlang.Store(), executor, resources))
         return [
             work.label for work in build_graph(plan, execute._sharding(plan, jobs)) if work.shards
@@ -99,7 +99,7 @@ def test_a_gated_model_is_flagged_and_no_weights_are_fetched(hub, standin, monke
     hub.publish(name, standin("llama"))
 
     def gated(self, content, *rest, **headers):
-        if "/resolve/" in self.path and not allowed:
+        if f"{name}/resolve/" in self.path and not allowed:
             return reply(self, {}, 403, X_Error_Code="GatedRepo")
         content = content | {"gated": "manual"} if isinstance(content, dict) else content
         return reply(self, content, *rest, **headers)

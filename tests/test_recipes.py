@@ -218,30 +218,6 @@ def test_the_first_papers_recipe_takes_other_languages(standin):
     assert len(lmlang.recipe_plan("intrinsic_multilingualism", set=settings)) > 25
 
 
-@pytest.mark.parametrize("scale", ["demo", "small"])
-def test_every_scale_of_the_second_papers_recipe_runs_whole(standin, scale):
-    settings = dict.fromkeys(["parallel", "articles", "training"], "sample")
-    settings |= {
-        "model": standin("gemma3"),
-        "layers": "1,2",
-        "rows": 5,
-        "documents": 30,
-        "steps": 4,
-    }
-    settings |= {
-        "batch_tokens": 128,
-        "sentences": 2,
-        "summaries": 1,
-        "max_new_tokens": 3,
-        "to": "rus",
-    }
-    settings |= {"metrics": "langid,chrf", "langid": "train", "summaries_to": "spa"}
-    result = lmlang.recipe_run("multilingual_steering", scale=scale, set=settings)
-    kinds = lmlang.sql("select distinct split_part(suite, '-', 1), task, condition from scores")
-    assert len(kinds) == 7
-    assert 'id="steering"' in result.report.read_text()
-
-
 def test_a_report_never_replaces_someone_elses_file(study):
     Path("notes.html").write_text("mine")
     with pytest.raises(lmlang.LmlangError, match="not a report"):

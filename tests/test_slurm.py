@@ -34,8 +34,9 @@ def demo_settings(recipe, model):
         settings = {"model": model, "dominated": model, "layers": "0,1,3", "tokens": 600}
         settings |= dict.fromkeys(["eval_tokens", "drift_tokens", "lape_tokens"], 250)
         return settings | {"context": 64, "points": 6, "cloze_items": 4}, "first"
-    settings = {"model": model, "layers": "1,2", "rows": 5, "to": "rus"}
-    return settings | {"sentences": 2, "summaries": 1, "max_new_tokens": 3}, "english"
+    settings = {"models": [{"name": model, "layers": "1,2", "strength": 5, "width": 128}]}
+    settings |= {"rows": 5, "to": "rus", "sentences": 2, "summaries": 1, "max_new_tokens": 3}
+    return settings | {"fixed.prompt-langs": "fra,spa", "fixed.resources": "{shards: 2}"}, "english"
 
 
 @pytest.mark.parametrize("recipe", ["intrinsic_multilingualism", "multilingual_steering"])

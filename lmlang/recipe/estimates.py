@@ -254,8 +254,10 @@ class Estimator:
         )
 
     def _layers(self, planned: Artifact) -> int:
-        """How many are steered in turn. select-layers usually chooses one or two."""
-        return len(planned.params["layers"] or ()) or (2 if "layers" in planned.inputs else 1)
+        """How many are steered in turn. select-layers is taken to choose one."""
+        given = len(planned.params["layers"] or ())
+        selected = "layers" in planned.inputs and (planned.params["with_selected"] or not given)
+        return given + selected or 1
 
     def _outputs(self, generations: Artifact) -> float:
         params, controls = generations.params, generations.params.get("controls") or ()

@@ -1,5 +1,6 @@
 """What an estimate assumes of a machine: measured on this one, or stated for a named GPU."""
 
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -55,22 +56,27 @@ def named_gpu(name: str) -> Machine:
 @torch.no_grad()
 def this_machine(device_name: str = "auto") -> Machine:
     device = choose_device(device_name)
-    size = 512 if device.type == "cpu" else 4096
+    size = 1024 if device.type == "cpu" else 4096
+
+    def clock() -> float:
+        """On a CPU, each thread's own time, so that a busy machine does not look slow."""
+        cpu = device.type == "cpu"
+        return time.process_time() / torch.get_num_threads() if cpu else time.perf_counter()
 
     def rate(amount: float, work: Callable[[], torch.Tensor]) -> float:
         times = []
         for _ in range(12):
-            start = time.perf_counter()
+            start = clock()
             work()[0, 0].item()  # waits for the device
-            times.append(time.perf_counter() - start)
-        return _OF_MEASURED * amount / min(times)
+            times.append(max(clock() - start, 1e-6))
+        return _OF_MEASURED * amount / statistics.median(times)
 
     def products(dtype: str) -> float:
         x = torch.ones(size, size, dtype=getattr(torch, dtype), device=device)
         return rate(2 * size**3, lambda: linear(x, x))
 
     flops = {4: products("float32"), 2: products(choose_dtype("auto", device))}
-    block = torch.ones(8192, 8192 if size > 512 else 4096, device=device)  # more than a cache
+    block = torch.ones(8192, 4096, device=device)  # more than a cache
     bandwidth = rate(2 * block.nbytes, lambda: block.add_(1))
     label = f"this machine's {device.type}, as measured"
     machine = Machine(label, device.type != "cpu", flops, bandwidth, psutil.virtual_memory().total)

@@ -112,10 +112,6 @@ class Step(BaseModel):
         """
         raise NotImplementedError
 
-    def needs_device(self) -> bool:
-        """Whether the work itself gains from a GPU, and so is worth the wait for one."""
-        return "device" in type(self).model_fields and not getattr(self, "lazy", False)
-
     def prepare(self) -> None:
         """Fetches what the step will need, so that a recipe fails before any work."""
 
