@@ -123,7 +123,7 @@ def test_results_like_the_papers_support_every_claim(scored, study):
 def test_the_right_language_without_the_meaning_supports_no_claim_on_quality(scored, study):
     found = verdicts(paper_like(scored, study.store, offset=97))
     assert {verdict for claim, verdict in found.items() if "quality" in claim} == {"inconclusive"}
-    assert {verdict for claim, verdict in found.items() if ": language" in claim} == {"supported"}
+    assert {verdict for claim, verdict in found.items() if "in langid" in claim} == {"supported"}
 
 
 def test_the_opposite_results_contradict_the_claims(scored, study):
@@ -157,7 +157,7 @@ def test_a_selected_layer_that_was_not_swept_is_not_tested(scored, study):
     found = verdicts(
         scored("dense", {0: 0.1, 2: 0.9}), planted.layers(study.store, [0.9, 0.5, 0.3], 1.0)
     )
-    assert found["The selected layer is the best of those swept: language."] == "not tested"
+    assert found["The selected layer is the best of those swept, in langid."] == "not tested"
 
 
 def test_the_report_and_the_terminal_show_the_deltas(scored, study, cli, tmp_path):

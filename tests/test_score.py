@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from planted import EN, FR, RU, sentences
 
 import lmlang
+from lmlang.analysis.estimates import Estimate, resampling_weights
 from lmlang.corpora.bundled import Sample
 from lmlang.metrics.base import Case
 from lmlang.metrics.degeneration import is_degenerate
@@ -20,6 +21,8 @@ from lmlang.metrics.langid import LanguageIdentifier
 from lmlang.metrics.rouge import RougeL
 from lmlang.metrics.sacre import ChrF, SpBleu
 from lmlang.steps import metric_models
+from lmlang.steps.runner import plan
+from lmlang.steps.score import Score
 
 SOURCE = "The ferry leaves the harbour at noon every day."
 # Four French outputs: right, right but cut short, Russian, and empty. The Russian ones are empty.
@@ -153,6 +156,10 @@ def test_a_local_classifier_is_used_and_must_know_the_languages(known, tmp_path)
     assert values(scores, FR)["langid", "all"] == (50, 4)
     with pytest.raises(lmlang.LmlangError, match="has no rus_Cyrl"):
         lmlang.score(known, metrics="langid", langid=tmp_path / "no-russian")
+    step = Score.build({"metrics": "langid", "langid": tmp_path / "no-russian"})
+    (job,) = plan(step, [scores[0].input("generations")], scores[0].store)
+    with pytest.raises(lmlang.LmlangError, match="has no rus_Cyrl"):
+        job.step.prepare()  # as a recipe does, before it generates
 
 
 def test_a_model_counts_by_content_and_a_large_one_is_read_once(tmp_path, monkeypatch):
@@ -226,10 +233,37 @@ def test_real_text_gets_full_rouge_against_itself_and_is_not_degenerate(lang):
     assert not any(is_degenerate(text, SOURCE) for text in texts)
 
 
-def test_rouge_reads_thai():
-    rain, market = "วันนี้ฝนตกหนักทั้งวัน เราจึงอยู่บ้าน", "แม่ไปซื้อผลไม้ที่ตลาดตอนเช้า"  # model-written
-    same, shorter, other = rouge([rain, rain.split()[0], market], [rain] * 3)
-    assert 1 == same > shorter > 0.5 > other
+# Model-written, for the paper's languages that the sample lacks, and Thai.
+RAIN_AND_MARKET = {
+    "afr": ("Dit reën vandag die hele dag.", "Ma koop vrugte by 'n mark."),
+    "bod": ("དེ་རིང་ཆར་པ་ཆེན་པོ་འབབ་ཀྱི་འདུག", "ཨ་མས་ཁྲོམ་ནས་ཤིང་ཏོག་ཉོས་སོང་།"),
+    "dan": ("Det regner på øen i dag.", "Mor køber frugt ved torvet."),
+    "ita": ("Oggi piove in città, è così.", "La mamma compra frutta al mercato."),
+    "jpn": ("今日は一日中雨が降っています。", "母と市場で果物を買った。"),
+    "kor": ("오늘은 하루 종일 비가 옵니다.", "어머니는 시장에서 과일을 삽니다."),
+    "mlt": ("Illum nieżla x-xita l-ġurnata kollha.", "Ommi tixtri frott mis-suq."),
+    "nld": ("Het regent vandaag in België.", "Moeder koopt fruit op de markt."),
+    "nob": ("Det regner på øya i dag.", "Mor kjøper frukt ved torget."),
+    "pol": ("Dziś cały dzień pada deszcz.", "Mama kupuje owoce na targu."),
+    "por": ("Hoje chove a manhã toda.", "Minha mãe compra fruta no mercado."),
+    "swe": ("Det regnar på ön i dag.", "Mamma köper frukt vid torget."),
+    "tha": ("วันนี้ฝนตกหนักทั้งวัน เราจึงอยู่บ้าน", "แม่ไปซื้อผลไม้ที่ตลาดตอนเช้า"),
+    "tur": ("İzmir'de bugün yağmur yağıyor.", "Annem pazardan meyve alıyor."),
+}
+
+
+@pytest.mark.parametrize("lang", RAIN_AND_MARKET)
+def test_rouge_reads_every_script(lang):
+    rain, market = RAIN_AND_MARKET[lang]
+    same, shorter, other = rouge([rain, rain[: 3 * len(rain) // 4], market], [rain] * 3)
+    assert 1 == same > shorter > 0.4 > other
+
+
+def test_intervals_cover_the_mean_of_few_sources():
+    weights, random = resampling_weights(8, 0), np.random.default_rng(0)
+    samples = random.normal(50, 10, (400, 8))
+    ends = np.array([Estimate(weights @ sample / 8, 8).summary()[1:] for sample in samples])
+    assert 0.92 < ((ends[:, 0] < 50) & (ends[:, 1] > 50)).mean() < 0.98
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from lmlang.analysis.bootstrap import FEWEST_UNITS, RESAMPLES
 from lmlang.analysis.curves import wilson_interval
@@ -30,7 +31,7 @@ class Estimate:
 
     @property
     def value(self) -> float:
-        return float(self.draws[0])
+        return float(self.draws[0].round(9))
 
     def summary(self) -> Summary:
         """The value and its 95% interval. A handful of sources gives no interval."""
@@ -38,12 +39,16 @@ class Estimate:
             return None, None, None
         if self.sources < FEWEST_UNITS:
             return value, None, None
-        low, high = np.nanpercentile(self.draws[1:], [2.5, 97.5]).tolist()
-        if high - low < 1e-9:
+        # Hesterberg's expanded percentiles, since the plain ones are too close for few sources.
+        freedom = self.sources - 1
+        tail = ndtr((self.sources / freedom) ** 0.5 * stdtrit(freedom, 0.025))
+        # Rounded, or an error in the last digit would decide whether an end is above 0.
+        low, high = np.nanquantile(self.draws[1:], [tail, 1 - tail]).round(9).tolist()
+        if low == high:
             # The sources all agree, but Wilson's bound says what share of others might not.
             reach = 100 * float(wilson_interval(np.array(0), np.array(self.sources))[1])
             low, high = max(value - reach, min(self.least, value)), min(value + reach, 100)
-        return value, low, max(high, value)
+        return value, min(low, value), max(high, value)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         draws, sources, basis = _aligned([self, other])

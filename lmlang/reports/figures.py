@@ -83,7 +83,8 @@ def _title(row: Row, keys: Sequence[str]) -> str:
 
 def _lines(kind: Lines, rows: list[Row]) -> Figure:
     same_scale = not {"metric", "suite"} & set(kind.panels)
-    figure, panels = _grid(rows, kind.panels, 3, (3.4, 2.7), sharey=same_scale)
+    across, size = (4, (2.5, 2.4)) if "metric" in kind.panels else (3, (3.4, 2.7))
+    figure, panels = _grid(rows, kind.panels, across, size, sharey=same_scale)
     names = [name for (name,) in grouped([r for r in rows if not r.get("control")], [kind.series])]
     controls = [name for (name,) in grouped(rows, [kind.series]) if name not in names]
     handles: dict[str, Any] = {}
@@ -118,7 +119,7 @@ def _lines(kind: Lines, rows: list[Row]) -> Figure:
         for place in {row[kind.x] for row in some if kind.marked and row[kind.marked]}:
             handles[kind.marked or ""] = axes.axvline(place, color="black", ls=":", linewidth=1)
         axes.set(xlabel=kind.x.replace("_", " "), ylabel=kind.label)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         axes.grid(alpha=0.25)
     _legend(figure, handles)
     return figure

@@ -62,7 +62,7 @@ class Score(ReadsOutputs, OnDevice):
     spm: Location = "facebook/nllb-200-distilled-600M"
     """The SentencePiece model for spBLEU, on the Hub or in a file."""
     labse: Location = "sentence-transformers/LaBSE"
-    """The sentence encoder for LaSE, on the Hub or in a folder."""
+    """LaBSE, the sentence encoder for LaSE, on the Hub or in a folder."""
     comet: Location = "Unbabel/wmt22-comet-da"
     """The COMET model, on the Hub or in a folder with hparams.yaml and checkpoints/model.ckpt."""
     comet_python: Annotated[Location | None, OutsideId()] = None

@@ -7,7 +7,7 @@ import numpy as np
 from lmlang.analysis.claims import Claim, Finding, Missing, all_of, clustered, decide
 from lmlang.analysis.estimates import Estimate, best_of, mean_of
 from lmlang.errors import listing
-from lmlang.steps.contests import Figure, Scored, curves_of
+from lmlang.steps.contests import Contest, Figure, Scored, curves_of
 from lmlang.steps.steering_evidence import ABOVE_CHANCE, REGIMES, Evidence
 from lmlang.store import Artifact
 
@@ -27,10 +27,13 @@ def _by_layer(sweeps: Sequence[Scored], figure: Figure) -> dict[int, Estimate]:
     }
 
 
-def _swept(sweeps: list[Scored]) -> list[Scored]:
-    return [
-        s for s in sweeps if len({at for ps in s.figures.values() for at, _ in ps} - {None}) > 1
-    ]
+def _sweeps_of(run: Evidence) -> dict[Contest, list[Scored]]:
+    def layers(sweep: Scored) -> set[int | None]:
+        return {at for points in sweep.figures.values() for at, _ in points} - {None}
+
+    if found := run.main(lambda sweeps: [sweep for sweep in sweeps if len(layers(sweep)) > 1]):
+        return found
+    raise Missing("no scores at two layers or more")
 
 
 def _beats(winner: str, loser: str, lengths: Sequence[str] = tuple(REGIMES)) -> Test:
@@ -75,10 +78,9 @@ def _selected_is_best(run: Evidence, quality: bool) -> Finding:
             )
         return best_of(chosen) - best_of(others)
 
-    if not (found := run.main(_swept)):
-        raise Missing("no scores at two layers or more")
-    finding = run.holds(found, quality, difference)
-    return Finding(finding.verdict, f"layer {listing(run.selected)}. {finding.evidence}")
+    nearest = "" if _crossings(run.curves()[0]) else ", nearest to balance"
+    finding = run.holds(_sweeps_of(run), quality, difference)
+    return Finding(finding.verdict, f"layer {listing(run.selected)}{nearest}; {finding.evidence}")
 
 
 def _trends_differ(run: Evidence) -> Finding:
@@ -90,7 +92,7 @@ def _trends_differ(run: Evidence) -> Finding:
             inner, ends = best_of(curve[1:-1]), best_of([curve[0], curve[-1]])
             return inner - ends if pairs == "cross" else ends - inner
 
-        return run.holds(run.main(_swept), True, difference)
+        return run.holds(_sweeps_of(run), True, difference)
 
     return all_of({pairs: peaks(pairs) for pairs in ("cross", "matched")})
 
@@ -166,8 +168,8 @@ _PAIRED = (
     "is below 0 in one."
 )
 _FLOOR = (
-    "A task at the floor is inconclusive: its score must beat the unsteered and random controls, "
-    f"and {ABOVE_CHANCE} times its score against other sources' references."
+    "Inconclusive at the floor: not clearly above the unsteered and random controls, and "
+    f"{ABOVE_CHANCE} times the score against other sources' references."
 )
 _BEST = "Each at its best layer, over the cross pairs."
 _SELECTED = "The best selected layer against the best other one, averaged over suites, cross pairs."
@@ -175,9 +177,9 @@ _SELECTED = "The best selected layer against the best other one, averaged over s
 
 def _both(text: str, source: str, what: str, test: Test) -> Iterator[Claim]:
     """A claim on the output's language, and the same on its quality."""
-    yield Claim(f"{text}: language.", source, None, f"{what} {_PAIRED}", lambda r: test(r, False))
+    yield Claim(f"{text}, in langid.", source, None, f"{what} {_PAIRED}", lambda r: test(r, False))
     rule = f"{what} {_PAIRED} {_FLOOR}"
-    yield Claim(f"{text}: quality.", source, None, rule, lambda run: test(run, True))
+    yield Claim(f"{text}, in quality.", source, None, rule, lambda run: test(run, True))
 
 
 CLAIMS: tuple[Claim, ...] = (

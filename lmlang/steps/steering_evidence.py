@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lmlang.analysis.claims import Finding, Missing, all_of, positive
-from lmlang.analysis.estimates import Estimate, best_of
+from lmlang.analysis.estimates import Estimate, Unpaired, best_of
 from lmlang.errors import LmlangError
 from lmlang.steps.contests import Contest, Figure, Scored, contests, curves_of, selected_layers
 from lmlang.steps.score import QUALITY
@@ -30,7 +30,7 @@ class Evidence:
         )
         return {key: found[key] for key in order}
 
-    @property
+    @cached_property
     def selected(self) -> list[int]:
         self.curves()
         return selected_layers(self.results, self.results[0].facts["model"])
@@ -50,7 +50,8 @@ class Evidence:
                     raise Missing("several suites of one kind; give the scores of one")
                 found[contest] = chosen
         if not found:
-            raise Missing(f"no scores of both the {' and the '.join(roles)} suite, in this regime")
+            how = "the same --length" if lengths[1:] else f"--length {lengths[0]}"
+            raise Missing(f"no scores of the {' and the '.join(roles)} suite with {how}")
         return found
 
     def main(self, choose: Callable[[list[Scored]], list[Scored]]) -> dict[Contest, list[Scored]]:
@@ -64,41 +65,51 @@ class Evidence:
     def holds(
         self, found: dict[Contest, list[Scored]], quality: bool, difference: Difference
     ) -> Finding:
-        """Whether the difference is positive in every contest, in language or in quality."""
-        findings = {}
+        """Whether the difference is positive in every contest that can tell."""
+        findings, gaps = {}, []
         for contest, sweeps in found.items():
+            regime = REGIMES[contest.length or ""] + ", calibrated" * bool(contest.calibrated)
             try:
-                for sweep in sweeps:
-                    sweep.require_comparable(sweeps[0])
-            except LmlangError as error:
-                raise Missing(str(error)) from None
-            metrics = [
-                metric
-                for metric in (QUALITY if quality else ["langid"])
-                if all(Figure(metric) in sweep.figures for sweep in sweeps)
-            ]
-            where = [contest.task, REGIMES[contest.length or ""]]
-            where += ["calibrated"] if contest.calibrated else []
-            floored = quality and not any(self.above_floor(sweep, contest) for sweep in sweeps)
-            for metric in metrics:
-                finding = positive(difference(sweeps, metric))
-                if floored:
-                    finding = Finding("inconclusive", f"{finding.evidence}, at the floor")
-                findings[", ".join([*where, metric])] = finding
+                finding = self._holds_in(contest, sweeps, quality, difference)
+                findings[f"{contest.task} at {regime}"] = finding
+            except (Missing, Unpaired, LmlangError) as missing:
+                gaps.append(f"{contest.task}: {missing}")
+        if not findings:
+            raise Missing("; ".join(dict.fromkeys(gaps)))
+        whole = all_of(findings)
+        return Finding(whole.verdict, "; not tested, ".join([whole.evidence, *gaps]))
+
+    def _holds_in(
+        self, contest: Contest, sweeps: list[Scored], quality: bool, difference: Difference
+    ) -> Finding:
+        for sweep in sweeps:
+            sweep.require_comparable(sweeps[0])
+        findings = {
+            metric: positive(difference(sweeps, metric))
+            for metric in (QUALITY if quality else ["langid"])
+            if all(Figure(metric) in sweep.figures for sweep in sweeps)
+        }
         if not findings:
             raise Missing(f"no {'quality' if quality else 'langid'} scores of the cross pairs")
-        return all_of(findings)
+        evidence = ", ".join(f"{metric} {found.evidence}" for metric, found in findings.items())
+        if quality and not any(self._above_floor(sweep, contest) for sweep in sweeps):
+            return Finding("inconclusive", f"at the floor, {evidence}")
+        return Finding(all_of(findings).verdict, evidence)
 
-    def above_floor(self, sweep: Scored, contest: Contest) -> bool:
+    def _above_floor(self, sweep: Scored, contest: Contest) -> bool:
         """Text in the right script beats the controls by that alone, so chance is a test too."""
         for metric in QUALITY:
             if chance := sweep.figures.get(Figure(f"{metric}_floor")):
                 own = sweep.figures[Figure(metric)]
-                gaps = [best_of(own[at] - chance[at].times(ABOVE_CHANCE) for at in chance)]
                 steered = best_of(own.values())
-                for other in self.contests[contest]:
-                    for control in ("unsteered", "random"):
-                        if points := other.figures.get(Figure(metric, control)):
-                            gaps.append(steered - best_of(points.values()))
+                controls = [
+                    best_of(points.values())
+                    for other, sweeps in self.contests.items()
+                    for control in ("unsteered", "random")[: 1 + (other == contest)]
+                    for rival in sweeps
+                    if (points := rival.figures.get(Figure(metric, control)))
+                ]
+                gaps = [steered - control for control in controls if control.basis == steered.basis]
+                gaps.append(best_of(own[at] - chance[at].times(ABOVE_CHANCE) for at in chance))
                 return all(positive(gap).verdict == "supported" for gap in gaps)
         return False

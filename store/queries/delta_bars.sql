@@ -1,4 +1,4 @@
--- Over the cross pairs: at each suite's best layer, at the selected layers, and averaged over layers. `passes` counts only outputs that pass langid.
+-- Over the cross pairs: at each suite's best layer, at the selected layers, and averaged over layers. "Passes" counts only outputs that pass langid.
 select artifact, model, task, length, baseline, layers,
        metric || if(subset = 'all', '', ' (passes)') as metric,
        suite || if(

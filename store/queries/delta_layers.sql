@@ -1,4 +1,4 @@
--- Each suite less the baseline at the same layer, with paired 95% intervals. `passes` counts only outputs that pass langid.
+-- Each suite less the baseline at the same layer, with paired 95% intervals. "Passes" counts only outputs that pass langid.
 select artifact, model, task, length, baseline, pairs,
        metric || if(subset = 'all', '', ' (passes)') as metric,
        suite || if(

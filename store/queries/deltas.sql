@@ -1,8 +1,9 @@
 -- Each suite less the baseline, both at their best layer, with paired 95% intervals.
 select artifact, model, task, length, baseline, nullif(pairs, 'all') as pairs, suite,
        strength::text as strength, metric,
-       printf('%+.1f', delta) || coalesce(printf(' (%.1f to %.1f)', low, high), '') as score
+       printf('%+.1f', delta) || coalesce(printf(' (%.1f, %.1f)', low, high), '') as score
 from deltas
-where layers = 'best' and steer_lang is null and subset = 'all'
+where layers = 'best' and steer_lang is null and subset = 'all' and metric != 'degenerate'
+  and suite != 'mean of SAEs'
 order by model, task desc, length desc, pairs, suite, deltas.strength,
-         metric != 'langid', metric = 'degenerate', metric
+         metric != 'langid', metric

@@ -1,4 +1,4 @@
--- Each steered language at its setting with the highest langid, or else quality: a hopeful pick.
+-- Each steered language at its setting with the highest langid, or else quality. Picking the best flatters it.
 with own as (
     from pooled_scores
     where subset = 'all' and steer_lang is not null and condition = 'steered'
@@ -13,7 +13,8 @@ with own as (
 select o.artifact, model, suite, task, length, o.steer_lang, o.layer, o.strength::text as strength,
        b.n, replace(metric, 'langid_', '') as metric,
        printf('%.1f', value) || if(
-           low is null or metric = 'langid_ceiling', '', printf(' (%.0f–%.0f)', low, high)
+           low is null or metric in ('langid_ceiling', 'degenerate'), '',
+           printf(if(high < 10, ' (%.1f–%.1f)', ' (%.0f–%.0f)'), low, high)
        ) as score
 from own o
 join best b on (o.artifact, o.steer_lang, o.pairs, o.layer, o.strength)

@@ -12,8 +12,6 @@ VIEWS = (
         (Lines("layer", "value", "setting", ("metric",), "score", figures=(*_RUN, "pairs")),),
         in_terminal=False,
     ),
-    View("scores", "scores", "Scores", spread=_BY_METRIC, expands=False),
-    View("scores", "scores_by_language", "Scores by language", spread=_BY_METRIC, expands=False),
     View("deltas", "deltas", "Deltas at the best layer", spread=_BY_METRIC, expands=False),
     View(
         "deltas", "delta_bars", "Deltas overall",
@@ -30,4 +28,6 @@ VIEWS = (
         (DeltaMap("layer", "language", "delta", ("metric", "suite"), _CONTEST),),
         in_terminal=False,
     ),
+    View("scores", "scores", "Scores", spread=_BY_METRIC, expands=False),
+    View("scores", "scores_by_language", "Scores by language", spread=_BY_METRIC, expands=False),
 )  # fmt: skip
