@@ -1,10 +1,12 @@
 """Deltas and the steering paper's claims, on planted outputs."""
 
+import numpy as np
 import planted
 import pytest
 from planted import FR, RU
 
 import lmlang
+from lmlang.analysis.estimates import Estimate, lead, resampling_weights
 from lmlang.steps.steering_claims import CLAIMS
 
 CONTROLS = ("unsteered", "random", "asked")
@@ -47,6 +49,16 @@ def test_best_mean_and_selected_layers(scored, study):
     }
     assert (found["best"][0]["layer"], found["best"][0]["baseline_layer"]) == (1, 0)
     assert all(row["low"] < row["high"] for rows in found.values() for row in rows)
+
+
+def test_the_best_of_five_equals_seldom_leads_a_sixth():
+    weights, random = resampling_weights(50, 0), np.random.default_rng(0)
+    trials = (
+        [Estimate(weights @ x / 50, 50) for x in random.normal(size=(6, 50))] for _ in range(200)
+    )
+    leads = np.array([lead(layers, [control]) for control, *layers in trials])
+    assert (leads[:, 0] > 0).mean() > 0.75
+    assert (leads[:, 1] > 0).mean() < 0.05
 
 
 def test_the_baseline(scored):

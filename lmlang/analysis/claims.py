@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from lmlang.analysis.curves import Curve, Dip, find_dip
-from lmlang.analysis.estimates import Estimate, Unpaired
+from lmlang.analysis.estimates import Summary, Unpaired
 
 Verdict = Literal["supported", "contradicted", "inconclusive", "not tested"]
 
@@ -93,8 +93,8 @@ def margin_between(first: float, second: float, margin: float) -> Finding:
     return Finding(verdict, f"{first:.2f} against {second:.2f}")
 
 
-def positive(difference: Estimate) -> Finding:
-    value, low, high = difference.summary()
+def positive(difference: Summary) -> Finding:
+    value, low, high = difference
     if low is None or high is None:
         return Finding("inconclusive", f"{value:+.1f}, on too few sources for an interval")
     return Finding(decide(low > 0, high < 0), f"{value:+.1f} ({low:.1f} to {high:.1f})")

@@ -31,24 +31,24 @@ class Estimate:
 
     @property
     def value(self) -> float:
-        return float(self.draws[0].round(9))
+        return float(self.draws[0].round(9)) + 0.0
 
-    def summary(self) -> Summary:
-        """The value and its 95% interval. A handful of sources gives no interval."""
+    def summary(self, among: int = 1) -> Summary:
+        """The value and its 95% interval, as one of `among`. Too few sources give no interval."""
         if np.isnan(value := self.value):
             return None, None, None
         if self.sources < FEWEST_UNITS:
             return value, None, None
         # Hesterberg's expanded percentiles, since the plain ones are too close for few sources.
         freedom = self.sources - 1
-        tail = ndtr((self.sources / freedom) ** 0.5 * stdtrit(freedom, 0.025))
+        tail = ndtr((self.sources / freedom) ** 0.5 * stdtrit(freedom, 0.025 / among))
         # Rounded, or an error in the last digit would decide whether an end is above 0.
         low, high = np.nanquantile(self.draws[1:], [tail, 1 - tail]).round(9).tolist()
         if low == high:
             # The sources all agree, but Wilson's bound says what share of others might not.
             reach = 100 * float(wilson_interval(np.array(0), np.array(self.sources))[1])
             low, high = max(value - reach, min(self.least, value)), min(value + reach, 100)
-        return value, min(low, value), max(high, value)
+        return value, min(low, value) + 0.0, max(high, value) + 0.0  # and no -0.0
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         draws, sources, basis = _aligned([self, other])
@@ -63,10 +63,23 @@ def mean_of(estimates: Iterable[Estimate]) -> Estimate:
     return Estimate(draws.mean(0), sources, basis)
 
 
-def best_of(estimates: Iterable[Estimate], lowest: bool = False) -> Estimate:
-    """The best is chosen again in each resample, so the interval allows for the choosing."""
-    draws, sources, basis = _aligned(list(estimates))
-    return Estimate((np.fmin if lowest else np.fmax).reduce(draws), sources, basis)
+def lead(ours: Iterable[Estimate], theirs: Iterable[Estimate]) -> Summary:
+    """The best of ours less the best of theirs, with an interval that allows for the choosing.
+
+    Ours lead if one of them beats all of theirs, and each of ours is a try at that (Bonferroni).
+    Resampling the maxima instead would often find a lead between equals.
+    """
+    others = list(theirs)
+    gaps = [[one - other for other in others] for one in ours]
+    values = np.array([[gap.value for gap in some] for some in gaps])
+    lows = np.array([[gap.summary(len(gaps))[1] for gap in some] for some in gaps], float)
+    highs = np.array([[gap.summary(len(others))[2] for gap in some] for some in gaps], float)
+    value, low, high = (
+        values.min(1).max(),
+        np.fmax.reduce(lows.min(1)),
+        np.fmin.reduce(highs.max(0)),
+    )
+    return (value, None, None) if np.isnan(low + high) else (value, low, high)
 
 
 def _aligned(estimates: list[Estimate]) -> tuple[np.ndarray, int, str]:

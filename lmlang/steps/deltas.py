@@ -10,7 +10,7 @@ from lmlang.steps.contests import Contest, Figure, Scored, contests, selected_la
 from lmlang.store import Artifact, Draft
 
 if TYPE_CHECKING:
-    from lmlang.analysis.estimates import Estimate
+    from lmlang.analysis.estimates import Estimate, Summary
 
     ByLayer = dict[int | None, Estimate]
 
@@ -121,32 +121,30 @@ def _deltas(side: list[Scored], baseline: Scored, selected: list[int]) -> Iterat
             layers = [layer for layer, its_strength in shared if its_strength == strength]
             ours = {at: mean_of(points[at, strength] for points in each) for at in layers}
             base = {at: theirs[at, strength] for at in layers}
-            for where, one, other in _choices(figure, ours, base, selected):
-                delta, low, high = (difference := one - other).summary()
+            for where, one, other, (delta, low, high) in _choices(figure, ours, base, selected):
                 yield (
                     figure._asdict()
                     | dict.fromkeys(("layer", "baseline_layer", "selected"))
                     | where
                     | {"strength": strength, "value": one.value, "baseline_value": other.value}
-                    | {"delta": delta, "low": low, "high": high, "sources": difference.sources}
+                    | {"delta": delta, "low": low, "high": high}
+                    | {"sources": min(one.sources, other.sources)}
                 )
 
 
 def _choices(
     figure: Figure, ours: ByLayer, theirs: ByLayer, selected: list[int]
-) -> Iterator[tuple[dict[str, Any], Estimate, Estimate]]:
-    from lmlang.analysis.estimates import best_of, mean_of
+) -> Iterator[tuple[dict[str, Any], Estimate, Estimate, Summary]]:
+    from lmlang.analysis.estimates import lead, mean_of
 
     for at in ours:
         where = {"layers": "one", "layer": at, "baseline_layer": at, "selected": at in selected}
-        yield where, ours[at], theirs[at]
-    lowest = figure.metric == "degenerate"
-    layer, baseline_layer = (
-        (min if lowest else max)(side, key=lambda at: side[at].value) for side in (ours, theirs)
-    )
-    where = {"layers": "best", "layer": layer, "baseline_layer": baseline_layer}
-    yield where, best_of(ours.values(), lowest), best_of(theirs.values(), lowest)
+        yield where, ours[at], theirs[at], (ours[at] - theirs[at]).summary()
+    if figure.metric != "degenerate":  # whose highest is no best
+        best, their_best = (max(side, key=lambda at: side[at].value) for side in (ours, theirs))
+        where = {"layers": "best", "layer": best, "baseline_layer": their_best}
+        yield where, ours[best], theirs[their_best], lead(ours.values(), theirs.values())
     for name, layers in (("mean", [*ours]), ("selected", [at for at in ours if at in selected])):
         if layers:
             one, other = (mean_of(side[at] for at in layers) for side in (ours, theirs))
-            yield {"layers": name}, one, other
+            yield {"layers": name}, one, other, (one - other).summary()

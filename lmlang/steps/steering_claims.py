@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from lmlang.analysis.claims import Claim, Finding, Missing, all_of, clustered, decide
-from lmlang.analysis.estimates import Estimate, best_of, mean_of
+from lmlang.analysis.estimates import Estimate, Summary, lead, mean_of
 from lmlang.errors import listing
 from lmlang.steps.contests import Contest, Figure, Scored, curves_of
 from lmlang.steps.steering_evidence import ABOVE_CHANCE, REGIMES, Evidence
@@ -21,7 +21,8 @@ def _by_layer(sweeps: Sequence[Scored], figure: Figure) -> dict[int, Estimate]:
     layers = set.intersection(*({at for at, _ in points if at is not None} for points in each))
     return {
         layer: mean_of(
-            best_of(e for (at, _), e in points.items() if at == layer) for points in each
+            max((e for (at, _), e in points.items() if at == layer), key=lambda e: e.value)
+            for points in each
         )
         for layer in sorted(layers)
     }
@@ -37,11 +38,11 @@ def _sweeps_of(run: Evidence) -> dict[Contest, list[Scored]]:
 
 
 def _beats(winner: str, loser: str, lengths: Sequence[str] = tuple(REGIMES)) -> Test:
-    def difference(sweeps: Sequence[Scored], metric: str) -> Estimate:
+    def difference(sweeps: Sequence[Scored], metric: str) -> Summary:
         one, other = (sweep.figures[Figure(metric)] for sweep in sweeps)
         if not (shared := one.keys() & other.keys()):
             raise Missing("the suites were swept at different layers or strengths")
-        return best_of(one[at] for at in shared) - best_of(other[at] for at in shared)
+        return lead([one[at] for at in shared], [other[at] for at in shared])
 
     return lambda run, quality: run.holds(run.rivals((winner, loser), lengths), quality, difference)
 
@@ -51,12 +52,12 @@ def _beats_controls(*controls: str) -> Test:
         having = [s for s in sweeps if set(controls) <= {figure.condition for figure in s.figures}]
         return sorted(having, key=lambda s: (s.role != "multilingual", s.role != "dense"))[:1]
 
-    def difference(sweeps: Sequence[Scored], metric: str) -> Estimate:
+    def difference(sweeps: Sequence[Scored], metric: str) -> Summary:
         figures = sweeps[0].figures
         if any(Figure(metric, control) not in figures for control in controls):
             raise Missing("a control has no cross pairs")
         rivals = (e for control in controls for e in figures[Figure(metric, control)].values())
-        return best_of(figures[Figure(metric)].values()) - best_of(rivals)
+        return lead(figures[Figure(metric)].values(), rivals)
 
     def test(run: Evidence, quality: bool) -> Finding:
         if not (found := run.main(choose)):
@@ -67,7 +68,7 @@ def _beats_controls(*controls: str) -> Test:
 
 
 def _selected_is_best(run: Evidence, quality: bool) -> Finding:
-    def difference(sweeps: Sequence[Scored], metric: str) -> Estimate:
+    def difference(sweeps: Sequence[Scored], metric: str) -> Summary:
         curve = _by_layer(sweeps, Figure(metric))
         chosen, others = (
             [e for at, e in curve.items() if (at in run.selected) == side] for side in (True, False)
@@ -76,7 +77,7 @@ def _selected_is_best(run: Evidence, quality: bool) -> Finding:
             raise Missing(
                 f"layer {listing(run.selected)} was selected, and {listing(curve) or 'none'} swept"
             )
-        return best_of(chosen) - best_of(others)
+        return lead(chosen, others)
 
     nearest = "" if _crossings(run.curves()[0]) else ", nearest to balance"
     finding = run.holds(_sweeps_of(run), quality, difference)
@@ -85,12 +86,12 @@ def _selected_is_best(run: Evidence, quality: bool) -> Finding:
 
 def _trends_differ(run: Evidence) -> Finding:
     def peaks(pairs: str) -> Finding:
-        def difference(sweeps: Sequence[Scored], metric: str) -> Estimate:
+        def difference(sweeps: Sequence[Scored], metric: str) -> Summary:
             curve = list(_by_layer(sweeps, Figure(metric, pairs=pairs)).values())
             if len(curve) < 3:
                 raise Missing(f"no scores of the {pairs} pairs at three layers or more")
-            inner, ends = best_of(curve[1:-1]), best_of([curve[0], curve[-1]])
-            return inner - ends if pairs == "cross" else ends - inner
+            inner, ends = curve[1:-1], [curve[0], curve[-1]]
+            return lead(inner, ends) if pairs == "cross" else lead(ends, inner)
 
         return run.holds(_sweeps_of(run), True, difference)
 

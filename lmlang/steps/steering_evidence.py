@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lmlang.analysis.claims import Finding, Missing, all_of, positive
-from lmlang.analysis.estimates import Estimate, Unpaired, best_of
+from lmlang.analysis.estimates import Summary, Unpaired, lead
 from lmlang.errors import LmlangError
 from lmlang.steps.contests import Contest, Figure, Scored, contests, curves_of, selected_layers
 from lmlang.steps.score import QUALITY
@@ -14,7 +14,7 @@ from lmlang.store import Artifact
 ABOVE_CHANCE = 1.25  # times the score against another source's reference
 REGIMES = {"unit": "fixed strength", "dense": "matched length", "natural": "natural length"}
 # From some sweeps and a metric, the difference that a claim says is positive.
-Difference = Callable[[Sequence[Scored], str], Estimate]
+Difference = Callable[[Sequence[Scored], str], Summary]
 
 
 @dataclass(frozen=True)
@@ -101,15 +101,17 @@ class Evidence:
         for metric in QUALITY:
             if chance := sweep.figures.get(Figure(f"{metric}_floor")):
                 own = sweep.figures[Figure(metric)]
-                steered = best_of(own.values())
+                basis = next(iter(own.values())).basis
                 controls = [
-                    best_of(points.values())
+                    estimate
                     for other, sweeps in self.contests.items()
                     for control in ("unsteered", "random")[: 1 + (other == contest)]
                     for rival in sweeps
-                    if (points := rival.figures.get(Figure(metric, control)))
+                    for estimate in rival.figures.get(Figure(metric, control), {}).values()
+                    if estimate.basis == basis
                 ]
-                gaps = [steered - control for control in controls if control.basis == steered.basis]
-                gaps.append(best_of(own[at] - chance[at].times(ABOVE_CHANCE) for at in chance))
+                margins = [own[at] - chance[at].times(ABOVE_CHANCE) for at in chance]
+                gaps = [lead(margins, [margins[0].times(0)])]
+                gaps += [lead(own.values(), controls)] if controls else []
                 return all(positive(gap).verdict == "supported" for gap in gaps)
         return False

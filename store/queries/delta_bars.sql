@@ -8,5 +8,6 @@ select artifact, model, task, length, baseline, layers,
        layer, baseline_layer, value, baseline_value, delta, low as delta_low, high as delta_high
 from deltas
 where layers != 'one' and steer_lang is null and pairs != 'matched' and suite != 'mean of SAEs'
+  and deltas.metric != 'degenerate'
 order by model, task desc, length desc, layers,
-         deltas.metric != 'langid', deltas.metric = 'degenerate', metric, suite
+         deltas.metric != 'langid', metric, suite

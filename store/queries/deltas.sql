@@ -3,7 +3,6 @@ select artifact, model, task, length, baseline, nullif(pairs, 'all') as pairs, s
        strength::text as strength, metric,
        printf('%+.1f', delta) || coalesce(printf(' (%.1f, %.1f)', low, high), '') as score
 from deltas
-where layers = 'best' and steer_lang is null and subset = 'all' and metric != 'degenerate'
-  and suite != 'mean of SAEs'
+where layers = 'best' and steer_lang is null and subset = 'all' and suite != 'mean of SAEs'
 order by model, task desc, length desc, pairs, suite, deltas.strength,
          metric != 'langid', metric
