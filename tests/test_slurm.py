@@ -36,7 +36,7 @@ def demo_settings(recipe, model):
         return settings | {"context": 64, "points": 6, "cloze_items": 4}, "first"
     settings = {"models": [{"name": model, "layers": "1,2", "strength": 5, "width": 128}]}
     settings |= {"rows": 5, "to": "rus", "sentences": 2, "summaries": 1, "max_new_tokens": 3}
-    return settings | {"fixed.prompt-langs": "fra,spa", "fixed.resources": "{shards: 2}"}, "english"
+    return settings | {"prompt_langs": "fra,spa", "fixed.resources": "{shards: 2}"}, "english"
 
 
 @pytest.mark.parametrize("recipe", ["intrinsic_multilingualism", "multilingual_steering"])

@@ -3,128 +3,42 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from typing import Any
 
 from lmlang.analysis.search import LADDER, ROUNDS
-from lmlang.models.locate import ModelRef
-from lmlang.recipe.machines import Machine
-from lmlang.recipe.sizes import BYTES_PER_TOKEN, ModelSize, Texts, TextSize, model_size
+from lmlang.recipe.costs import (
+    DISK,
+    Costs,
+    Estimate,
+    features_of,
+    itemsize,
+    model_of,
+    sae_bytes,
+    width_of,
+)
+from lmlang.recipe.sizes import BYTES_PER_TOKEN
 from lmlang.steps.calibration_run import MOST_LAYERS, OPENING_TOKENS
 from lmlang.steps.runner import Job
 from lmlang.steps.train import parse_mix, usual_batch, usual_steps
 from lmlang.store import Artifact
 
-# Of the host, a second: bytes from or to the disk, bytes of text fetched, and tokens made.
-_DISK, _FETCHING, _TOKENISING = 500e6, 10e6, 500e3
-_PROCESS = 0.8e9  # bytes, with torch and transformers imported
+# Of the host, a second: bytes of text fetched, and tokens made.
+_FETCHING, _TOKENISING = 10e6, 500e3
 _BLOCK_CALL, _TRAINING_CALL = 4e-4, 2e-3  # seconds of Python
-_UNKNOWN_WIDTH = 16384  # of an SAE that is yet to be pulled
 _INSTRUCTION, _CLOZE_PROMPT, _CLOZE_ITEMS, _PROBE = 30, 60, 100, 20  # tokens, but for the items
 _ARTICLE = 600
 _ENCODER_FLOPS = {"comet": 3 * 2 * 303e6 * 60, "lase": 2 * 2 * 85e6 * 60}  # per output
 
 
-@dataclass(frozen=True)
-class Estimate:
-    seconds: float
-    disk: float
-    weights: float = 0  # the model's, which can be spread over GPUs
-    working: float = 0  # needed beside them
-    per_layer: float = 0  # for each layer in hand; fewer are taken at once where memory is short
-    layers: int = 0
-
-    def at_once(self, machine: Machine) -> int:
-        room = 0.6 * (machine.memory - self.weights / machine.count - _PROCESS)
-        return max(1, min(self.layers, int(room // max(self.per_layer, 1))))
-
-    def memory(self, machine: Machine) -> float:
-        return _PROCESS + self.weights + self.working + self.at_once(machine) * self.per_layer
-
-    def fits(self, machine: Machine) -> bool:
-        least = _PROCESS + self.weights / machine.count + self.working + self.per_layer
-        return least <= machine.memory
-
-
-def _itemsize(dtype: str) -> int:
-    return 4 if dtype == "float32" else 2
-
-
-def _model(artifact: Artifact) -> ModelSize:
-    return model_size(ModelRef.of(artifact.facts))
-
-
-def _width(artifact: Artifact) -> int:
-    """Of the activations."""
-    return _model(artifact).neurons if artifact.facts["site"] == "mlp" else _model(artifact).d
-
-
-def _features(suite: Artifact) -> int:
-    known = suite.measured.get("width") or suite.params.get("width")
-    return known or suite.params.get("expansion", 0) * _width(suite) or _UNKNOWN_WIDTH
-
-
-def _sae_bytes(suite: Artifact) -> int:
-    return 8 * _features(suite) * _width(suite)
-
-
-class Estimator:
-    """A method named after a command estimates it. The others take about a second."""
-
-    def __init__(self, machine: Machine, texts: Texts) -> None:
-        self.machine, self.texts = machine, texts
+class Estimator(Costs):
+    """A method named after a command estimates it. The others take next to nothing."""
 
     def __call__(self, job: Job, sharing: int = 1) -> Estimate:
         """`sharing` jobs run together, and each bears its share of what is done once."""
         if job.step.command == "substitute":
             return self.substitute(job.step, job.artifact, sharing)
         method = getattr(self, job.step.command.replace("-", "_"), None)
-        return method(job.step, job.artifact) if method else Estimate(0.5, 1e4)
-
-    def _text(self, corpus: Artifact, lang: str, split: str) -> TextSize:
-        return self.texts[corpus].get((lang, split), TextSize(0, 0))
-
-    def _tokens(self, acts: Artifact, langs: Iterable[str], split: str) -> float:
-        share = acts.params["test_share"] if split == "test" else 1
-        budget = [acts.params[key] and acts.params[key] * share for key in ("tokens", "rows")]
-        return sum(self._text(acts.input("corpus"), lang, split).sample(*budget) for lang in langs)
-
-    def _forward(
-        self, of: Artifact, dtype: str, tokens: float, blocks: float, heads: float = 0
-    ) -> float:
-        """Seconds for tokens to pass some blocks, and `heads` times the unembedding."""
-        model, size = _model(of), _itemsize(dtype)
-        flops = 2 * (blocks * model.block + heads * model.d * model.vocabulary)
-        traffic = size * blocks * 20 * (model.d + model.neurons / 2) + heads * 24 * model.vocabulary
-        return tokens * self.machine.seconds(flops, size, traffic)
-
-    def _encode(self, suite: Artifact, tokens: float) -> float:
-        features = _features(suite)
-        flops = (4 if self.machine.gpu else 2) * features * _width(suite)
-        return tokens * self.machine.seconds(flops, 4, 24 * features)
-
-    def _holding(self, of: Artifact, dtype: str | None) -> tuple[float, float]:
-        """The weights, and one batch's activations. Without a dtype, no model is loaded."""
-        if dtype is None:
-            return 0, 0
-        model, batch = _model(of), 16384 if self.machine.gpu else 512
-        size = _itemsize(dtype)
-        return size * model.parameters, size * batch * 4 * (model.d + model.neurons)
-
-    def _reading(
-        self, acts: Artifact, layers: list[int], tokens: float, per_layer: float
-    ) -> Estimate:
-        """Of activations, in as many passes as memory forces."""
-        dtype, lazy = acts.facts["dtype"], acts.params["lazy"]
-        token = _width(acts) * _itemsize(dtype)
-        held = (*self._holding(acts, dtype if lazy else None), per_layer + 8192 * token)
-        size = Estimate(0, 0, *held, len(layers)).at_once(self.machine)
-        seconds = tokens * token * len(layers) / _DISK
-        if lazy:
-            blocks = sum(layers[at : at + size][-1] + 1 for at in range(0, len(layers), size))
-            seconds = self._forward(acts, dtype, tokens, blocks)
-        return Estimate(seconds, 0, *held, len(layers))
+        return method(job.step, job.artifact) if method else Estimate(0.1, 1e4)
 
     def corpus(self, step: Any, planned: Artifact) -> Estimate:
         tokens = sum(text.sample() for text in self.texts[planned].values())
@@ -134,9 +48,9 @@ class Estimator:
         tokens = sum(self._tokens(planned, step.langs, split) for split in ("train", "test"))
         if step.lazy:
             return Estimate(0.1 + tokens / _TOKENISING, 2 * tokens)
-        layers, token = planned.facts["layers"], _width(planned) * _itemsize(step.dtype)
+        layers, token = planned.facts["layers"], width_of(planned) * itemsize(step.dtype)
         disk = tokens * token * len(layers)
-        seconds = self._forward(planned, step.dtype, tokens, layers[-1] + 1) + disk / _DISK
+        seconds = self._forward(planned, step.dtype, tokens, layers[-1] + 1) + disk / DISK
         weights, working = self._holding(planned, step.dtype)
         return Estimate(seconds, disk, weights, working + 8192 * token * len(layers))
 
@@ -147,38 +61,37 @@ class Estimator:
         steps, own = step.steps or usual_steps(total, batch), self._tokens(acts, mix, "train")
         tested = min(step.eval_tokens, self._tokens(acts, mix, "test"))
         read = own if own <= step.buffer_tokens else steps * batch
-        features, weights = _features(planned), _sae_bytes(planned)
-        buffer = min(step.buffer_tokens, own) * _width(acts) * _itemsize(acts.facts["dtype"])
+        features, weights = features_of(planned), sae_bytes(planned)
+        buffer = min(step.buffer_tokens, own) * width_of(acts) * itemsize(acts.facts["dtype"])
         reading = self._reading(acts, layers, read + tested, 4 * weights + buffer)
         # Dense, a step is five products as large as the encoder's. On a CPU all but one are sparse.
         flops = (5 if self.machine.gpu else 1.3) * batch * weights / 4
         traffic = 12 * weights + (40 if self.machine.gpu else 12) * batch * features
-        each = self.machine.seconds(flops, _itemsize(step.dtype), traffic)
+        each = self.machine.seconds(flops, itemsize(step.dtype), traffic)
         each = max(each, _TRAINING_CALL) if self.machine.gpu else each + _TRAINING_CALL
-        around = self._encode(planned, tested + 4 * min(own, 16384)) + 3 * weights / _DISK
-        return _plus(
-            reading,
+        around = self._encode(planned, tested + 4 * min(own, 16384)) + 3 * weights / DISK
+        return reading.plus(
             len(layers) * (steps * each + around),
             len(layers) * weights,
             16 * batch * features,
         )
 
     def pull(self, step: Any, planned: Artifact) -> Estimate:
-        disk = _sae_bytes(planned) * len(planned.facts["layers"])
-        return Estimate(disk / _FETCHING / 5, disk, working=2 * _sae_bytes(planned))
+        disk = sae_bytes(planned) * len(planned.facts["layers"])
+        return Estimate(disk / _FETCHING / 5, disk, working=2 * sae_bytes(planned))
 
     def _walk(self, step: Any, planned: Artifact, bytes_per_unit: float) -> Estimate:
         acts, layers, langs = planned.input("acts"), planned.facts["layers"], planned.facts["langs"]
         suite = planned.input("sae") if "sae" in planned.inputs else None
-        tokens, units = self._tokens(acts, langs, step.split), _width(acts)
+        tokens, units = self._tokens(acts, langs, step.split), width_of(acts)
         reading, seconds = (
-            self._reading(acts, layers, tokens, _sae_bytes(suite) if suite else 0),
+            self._reading(acts, layers, tokens, sae_bytes(suite) if suite else 0),
             0.0,
         )
         if suite:
-            units, seconds = _features(suite), self._encode(suite, tokens * len(layers))
+            units, seconds = features_of(suite), self._encode(suite, tokens * len(layers))
         disk = bytes_per_unit * units * len(layers) * len(langs)
-        return _plus(reading, seconds + 0.01 * len(layers), disk, 8 * 4096 * units)
+        return reading.plus(seconds + 0.01 * len(layers), disk, 8 * 4096 * units)
 
     def langvec(self, step: Any, planned: Artifact) -> Estimate:
         return self._walk(step, planned, 24)
@@ -200,40 +113,38 @@ class Estimator:
         if step.measure == "drift":  # then a probe for each pair of layers, and t-SNE, on the host
             blocks, heads = depth + above, 0
             traced = sum(depth - layer for layer in planned.facts["traced"]) / step.trace_every
-            probes = (above + len(layers)) * tokens * _width(suite) * 1e-7
+            probes = (above + len(layers)) * tokens * width_of(suite) * 1e-7
             extra = probes + len(langs) * (len(layers) + traced) * step.points * 5e-3
         seconds = self._forward(planned, step.dtype, tokens, blocks, heads)
         seconds += self._encode(suite, tokens * len(layers)) + extra
-        seconds += len(layers) * _sae_bytes(suite) / _DISK
+        seconds += len(layers) * sae_bytes(suite) / DISK
         held = self._holding(planned, step.dtype)
-        return Estimate(seconds, 2e4 + 2e3 * above, *held, sharing * _sae_bytes(suite), len(layers))
+        return Estimate(seconds, 2e4 + 2e3 * above, *held, sharing * sae_bytes(suite), len(layers))
 
     def features(self, step: Any, planned: Artifact) -> Estimate:
         suite, layers = planned.input("sae"), planned.facts["layers"]
         tokens = _PROBE * sum(map(len, step.topics().values()))
         seconds = self._forward(planned, step.dtype, tokens, layers[-1] + 1)
-        seconds += len(layers) * (self._encode(suite, tokens) + _sae_bytes(suite) / _DISK)
+        seconds += len(layers) * (self._encode(suite, tokens) + sae_bytes(suite) / DISK)
         weights, working = self._holding(planned, step.dtype)
         seconds += len(layers) * step.top * len(step.topics()) * 0.03
         for lang in planned.facts["langs"]:
             acts = planned.input("acts")
             examples = min(step.example_tokens, self._tokens(acts, [lang], "test"))
-            seconds += self._reading(acts, layers, examples, _sae_bytes(suite)).seconds
-        return Estimate(
-            seconds, 2e4 * len(layers), weights, working, _sae_bytes(suite), len(layers)
-        )
+            seconds += self._reading(acts, layers, examples, sae_bytes(suite)).seconds
+        return Estimate(seconds, 2e4 * len(layers), weights, working, sae_bytes(suite), len(layers))
 
     def compare(self, step: Any, planned: Artifact) -> Estimate:
         one, other, layers = planned.input("0"), planned.input("1"), planned.facts["layers"]
-        seconds = self._encode(one, _features(other)) + 2 * _sae_bytes(one) / _DISK
+        seconds = self._encode(one, features_of(other)) + 2 * sae_bytes(one) / DISK
         weights, working = self._holding(planned, step.dtype)
         words = self._forward(planned, step.dtype, 8 * _CLOZE_ITEMS, layers[-1] + 1)
-        disk = 20 * len(layers) * _features(one)
-        return Estimate(len(layers) * seconds + words, disk, weights, working + 3 * _sae_bytes(one))
+        disk = 20 * len(layers) * features_of(one)
+        return Estimate(len(layers) * seconds + words, disk, weights, working + 3 * sae_bytes(one))
 
     def _generating(self, step: Any, planned: Artifact, rows: float, new: float) -> Estimate:
         """Every output is taken to reach its limit, and half of a prompt's pass to be shared."""
-        model, size, prompt = _model(planned), _itemsize(step.dtype), self._prompt(step, planned)
+        model, size, prompt = model_of(planned), itemsize(step.dtype), self._prompt(step, planned)
         weights, working = self._holding(planned, step.dtype)
         past = size * model.past * model.depth * (prompt + new)
         room = (self.machine.memory - weights / self.machine.count) / 2
@@ -287,15 +198,10 @@ class Estimator:
             parts.append(self._generating(step, planned, rows, new))
             tried[round_.whole] = prompts
         others = sum(part.seconds for part in parts[:-1])
-        return _plus(parts[-1], others + 2, 1e4)
+        return parts[-1].plus(others + 2, 1e4)
 
     def score(self, step: Any, planned: Artifact) -> Estimate:
         outputs = self._outputs(planned.input("generations"))
         flops = sum(_ENCODER_FLOPS.get(metric, 0) for metric in step.metrics)
-        seconds = 1 + outputs * (1e-3 * len(step.metrics) + self.machine.seconds(flops, 4))
+        seconds = 0.1 + outputs * (5e-4 * len(step.metrics) + self.machine.seconds(flops, 4))
         return Estimate(seconds, 2e4 + 30 * outputs, working=3e9 if flops else 0)
-
-
-def _plus(estimate: Estimate, seconds: float, disk: float, working: float = 0) -> Estimate:
-    more = {"seconds": seconds, "disk": disk, "working": working}
-    return replace(estimate, **{key: getattr(estimate, key) + more[key] for key in more})
