@@ -66,7 +66,7 @@ def test_killed_training_resumes_to_the_same_weights(store, standin, capsys):
     (acts,) = lmlang.cache_acts(text, model=standin("llama"), rows=20, layers=0)
     whole = shutil.copytree(store.path, "whole")
     flags = ("--l0", 4, "--steps", 30, "--batch-tokens", 64, "--checkpoint-seconds", 0)
-    killed = Command(store, "train", acts.id, *flags, fault="SIGKILL", moment=9, at="checkpoint.pt")
+    killed = Command(store, "train", acts.id, *flags, fault="SIGKILL", moment=9, at="checkpoint_")
     (expected,) = lmlang.train(acts.id, l0=4, steps=30, batch_tokens=64, store=whole)
     assert killed.wait().status == -9
     assert not store.has(expected.id)

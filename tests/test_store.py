@@ -125,7 +125,9 @@ def test_lineage_and_tables_read_alike_from_a_copy_and_from_plain_duckdb(study, 
     )
     assert parents["input"].to_pylist() == [study.acts[0].id]
     ours = lmlang.sql("from sae_stats order by all", store=copy).to_pylist()
-    theirs = duckdb.sql(f"from '{copy}/artifacts/*/sae_stats.parquet' order by all")
+    theirs = duckdb.sql(
+        f"from read_parquet('{copy}/artifacts/*/sae_stats.parquet', union_by_name=true)"
+    ).order("all")
     assert ours == theirs.to_arrow_table().to_pylist() != []
 
 

@@ -1,12 +1,11 @@
 """The commands that read the store: sql, ls, show and report."""
 
 import sys
-from contextlib import ContextDecorator
 
 import click
 
 from lmlang.api import browse as api
-from lmlang.cli.display import print_json, print_results, print_rows
+from lmlang.cli.display import WithoutPandas, print_json, print_results, print_rows
 from lmlang.cli.options import chosen_store, references
 from lmlang.console import printable, stdout
 from lmlang.store.names import KINDS
@@ -24,25 +23,11 @@ def example(line: str) -> str:
     return f"\b\nExample:\n  {line}"
 
 
-class _WithoutPandas(ContextDecorator):
-    """pyarrow imports pandas wherever it finds it, which is a quarter of a query's time."""
-
-    def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
-
-    def __enter__(self) -> None:
-        sys.meta_path.insert(0, self)
-
-    def __exit__(self, *_: object) -> None:
-        sys.meta_path.remove(self)
-
-
 def commands() -> list[click.Command]:
     @click.command(help=api.sql.__doc__, epilog=example('lmlang sql "from substitution"'))
     @click.argument("query")
     @format_option
-    @_WithoutPandas()
+    @WithoutPandas()
     def sql(query: str, format_: str) -> None:
         text = sys.stdin.buffer.read().decode("utf-8-sig") if query == "-" else query
         print_rows(api.sql(text, store=chosen_store()), format_)
@@ -50,7 +35,7 @@ def commands() -> list[click.Command]:
     @click.command(help=api.ls.__doc__, epilog=example("lmlang ls sae"))
     @click.argument("kind", type=click.Choice(KINDS), required=False, metavar="[KIND]")
     @format_option
-    @_WithoutPandas()
+    @WithoutPandas()
     def ls(kind: str | None, format_: str) -> None:
         print_rows(api.ls(kind, store=chosen_store()), format_)
 

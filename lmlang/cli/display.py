@@ -7,6 +7,7 @@ import json
 import math
 import sys
 from collections.abc import Sequence
+from contextlib import ContextDecorator
 from datetime import datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Literal
@@ -27,6 +28,20 @@ if TYPE_CHECKING:
 SUMMARY_ROWS = 40
 _MOST_FOLDED_ROWS = 100
 _MOST_COLUMNS, _COLUMN_WIDTH = 15, 10  # past that many, only those that fit are shown
+
+
+class WithoutPandas(ContextDecorator):
+    """pyarrow imports pandas wherever it finds it, which is a quarter of a query's time."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+    def __enter__(self) -> None:
+        sys.meta_path.insert(0, self)
+
+    def __exit__(self, *_: object) -> None:
+        sys.meta_path.remove(self)
 
 
 def cell(value: Any) -> str:
@@ -81,6 +96,7 @@ def _print_unfolded(
     print(*lines, sep="\n", file=console.file)
 
 
+@WithoutPandas()
 def print_results(artifacts: Sequence[Artifact], console: Console = stdout) -> None:
     from lmlang.cli.cards import print_cards
     from lmlang.reports.views import views_with_rows

@@ -1,6 +1,8 @@
 """The `lmlang` command."""
 
+import atexit
 import errno
+import gc
 import io
 import os
 import sys
@@ -76,6 +78,7 @@ def build_cli() -> click.Group:
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
+    atexit.register(gc.freeze)  # or the exit would spend 0.3 s collecting torch's objects
     settings: dict[str, Any] = {}
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, the text is multilingual
