@@ -171,6 +171,7 @@ def hub(tmp_path, monkeypatch):
     for key, value in settings.items():
         monkeypatch.setattr(constants, key, value)
     monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", server.url)
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None)  # it keeps its first endpoint
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     monkeypatch.delenv("HUGGING_FACE_HUB_TOKEN", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -189,4 +190,4 @@ def hub(tmp_path, monkeypatch):
     hub_file.cache_clear()
     server.shutdown()
     server.server_close()
-    assert not strays
+    assert not strays, strays

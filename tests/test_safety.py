@@ -60,8 +60,9 @@ def test_a_cached_model_works_offline_and_the_token_is_written_nowhere(
     )
     outcomes = [cli("corpus", "sample", "--name", "text"), cli(*first), cli("langvec", "acts")]
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    for remembered in (hub_file, load.load_shape, load.load_tokenizer, load.load_model):
+    for remembered in (hub_file, load.load_shape, load.load_tokenizer):
         remembered.cache_clear()
+    monkeypatch.setattr(load, "_loaded", {})
     hub.requests.clear()
     outcomes += [
         cli(*first, "--seed", 1),
