@@ -12,6 +12,7 @@ import lmlang
 from lmlang import hardware
 from lmlang.models import load
 from lmlang.models.locate import locate_model
+from lmlang.recipe import slurm
 from lmlang.recipe.graph import build_graph
 from lmlang.recipe.plan import complete, empty_plan
 from lmlang.steps import Lape, Train
@@ -147,11 +148,15 @@ def test_resources_are_layered_and_outside_the_ids(standin):
     assert [jobs[0].artifact.id for _, jobs in plan.tasks] == plain["artifact"].to_pylist()
 
 
-def test_a_login_node_plans_as_the_gpus_would(standin):
+def test_a_login_node_plans_as_the_gpus_would_and_a_job_needs_its_gpu(standin, monkeypatch):
     plan = planned(write_study(standin("llama")), {"saes.device": "cuda"}, "slurm", gpus=2)
     _, acts, saes, *_ = build_graph(plan, lambda *_: 1)
     assert acts.jobs[0].step.dtype == saes.jobs[0].step.dtype == "bfloat16"
     assert (acts.resources.gpus, saes.resources.gpus) == (0, 2)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    saes.reset()
+    slurm._perform(saes)
+    assert "finds no GPU" in saes.failure
 
 
 def test_suites_that_share_a_pass_stay_together(standin):

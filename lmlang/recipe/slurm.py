@@ -174,4 +174,10 @@ def _perform(work: Work) -> None:
     # submitit would ignore the first and requeue on the second.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+    if work.resources.gpus:
+        import torch
+
+        if not torch.cuda.is_available():  # or `auto` would spend the job's time on the CPU
+            work.fail("torch finds no GPU in this job; install its build for the nodes' CUDA")
+            return
     work.perform()
