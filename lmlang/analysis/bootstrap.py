@@ -1,33 +1,40 @@
 """Percentile bootstrap intervals for statistics that are functions of sums."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 RESAMPLES = 1000
-FEWEST_UNITS = 5
+FEWEST_UNITS = 5  # fewer give no interval, rather than one that is far too narrow
+
+
+def resamples(units: int, seed: int) -> Iterator[np.ndarray]:
+    """For each resample, how often each unit is drawn."""
+    random = np.random.default_rng(seed)
+    for _ in range(RESAMPLES):
+        yield np.bincount(random.integers(units, size=units), minlength=units)
+
+
+def percentile_interval(draws: np.ndarray, units: int, among: int = 1) -> tuple[float, float]:
+    """95%, as one of `among`. Hesterberg's expanded percentiles: plain ones are too close."""
+    from scipy.special import ndtr, stdtrit
+
+    tail = ndtr((units / (units - 1)) ** 0.5 * stdtrit(units - 1, 0.025 / among))
+    # Rounded, or an error in the last digit would decide whether an end is above 0.
+    low, high = np.nanquantile(draws, [tail, 1 - tail]).round(9).tolist()
+    return low, high
 
 
 def bootstrap_interval(
     statistics: np.ndarray, value_of: Callable[[np.ndarray], float], seed: int = 0
 ) -> tuple[float | None, float | None]:
-    """The 95% interval of `value_of(column sums)` when the rows of (units, k) are resampled.
-
-    A handful of units gives no interval, rather than one that is far too narrow.
-    """
+    """The interval of `value_of(column sums)` when the rows of (units, k) are resampled."""
     units = len(statistics)
     if units < FEWEST_UNITS:
         return None, None
-    random = np.random.default_rng(seed)
-    counts = (
-        np.bincount(random.integers(units, size=units), minlength=units) for _ in range(RESAMPLES)
-    )
-    values = np.array([value_of(count @ statistics) for count in counts])
-    if not np.isfinite(values).all():
-        return None, None
-    low, high = np.percentile(values, [2.5, 97.5])
-    return float(low), float(high)
+    values = np.array([value_of(counts @ statistics) for counts in resamples(units, seed)])
+    return percentile_interval(values, units) if np.isfinite(values).all() else (None, None)
 
 
 def group_sums(statistics: np.ndarray, groups: Sequence[Any] | np.ndarray) -> np.ndarray:

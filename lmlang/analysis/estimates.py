@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
-from lmlang.analysis.bootstrap import FEWEST_UNITS, RESAMPLES
+from lmlang.analysis.bootstrap import FEWEST_UNITS, percentile_interval, resamples
 from lmlang.analysis.curves import wilson_interval
 
 Summary = tuple[float | None, float | None, float | None]
@@ -18,8 +17,7 @@ class Unpaired(Exception):
 
 def resampling_weights(units: int, seed: int) -> np.ndarray:
     """(1 + RESAMPLES, units): how often each unit is drawn. The first row is the sample itself."""
-    draws = np.random.default_rng(seed).multinomial(units, np.full(units, 1 / units), RESAMPLES)
-    return np.vstack([np.ones(units), draws])
+    return np.vstack([np.ones(units), *resamples(units, seed)])
 
 
 @dataclass(frozen=True)
@@ -39,11 +37,7 @@ class Estimate:
             return None, None, None
         if self.sources < FEWEST_UNITS:
             return value, None, None
-        # Hesterberg's expanded percentiles, since the plain ones are too close for few sources.
-        freedom = self.sources - 1
-        tail = ndtr((self.sources / freedom) ** 0.5 * stdtrit(freedom, 0.025 / among))
-        # Rounded, or an error in the last digit would decide whether an end is above 0.
-        low, high = np.nanquantile(self.draws[1:], [tail, 1 - tail]).round(9).tolist()
+        low, high = percentile_interval(self.draws[1:], self.sources, among)
         if low == high:
             # The sources all agree, but Wilson's bound says what share of others might not.
             reach = 100 * float(wilson_interval(np.array(0), np.array(self.sources))[1])
