@@ -11,7 +11,17 @@ import click
 
 from benchmarks.common import Bench
 
-NAMES = ("step", "quality", "train", "passes", "substitute", "steer", "calibration")
+NAMES = (
+    "step",
+    "quality",
+    "train",
+    "passes",
+    "substitute",
+    "steer",
+    "calibration",
+    "store",
+    "scaling",
+)
 
 
 @click.command()

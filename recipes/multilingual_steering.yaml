@@ -162,7 +162,7 @@ steps:
     rows: ${rows}
     test-share: 0.05
     keep-all: ${first_token}
-    lazy: ${lazy}
+    lazy: true
   dense: {run: langvec, inputs: acts, matrix: *both, pooling: "${pooling}"}
   selected: {run: select-layers, inputs: dense, matrix: *both}
 

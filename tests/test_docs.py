@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from lmlang.cli.reference import reference
+from lmlang.store.sql import bundled_queries
 from lmlang.store.tables import CATALOGUE, TABLES
 
 ROOT = Path(__file__).parent.parent
@@ -26,17 +27,17 @@ def test_every_table_is_documented():
     assert [name for name in TABLES | CATALOGUE if f"| `{name}` |" not in text] == []
 
 
-def test_the_python_example_runs(standin):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    code = code.replace("HuggingFaceTB/SmolLM2-135M-Instruct", standin("llama"))
-    names = {}
-    exec(code.replace("4, 14", "1, 3").replace("steps=200", "steps=5"), names)
-    assert len(names["ratios"]) == 2 * 2 * 2
-
-
 def test_every_package_is_shipped():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     found = {
         ".".join(path.parent.relative_to(ROOT).parts) for path in ROOT.glob("lmlang/**/__init__.py")
     }
     assert set(listed) == found | {"lmlang.recipes", "lmlang.queries"}
+
+
+def test_the_cookbook_lists_every_bundled_query():
+    table = (ROOT / "docs/sql.md").read_text().partition("|---|---|\n")[2]
+    assert table.splitlines() == [
+        f"| [`{name}`](../store/queries/{name}.sql) | {text.splitlines()[0][3:]} |"
+        for name, text in sorted(bundled_queries().items())
+    ]

@@ -14,7 +14,6 @@ from transformers import AutoTokenizer
 
 import lmlang
 from lmlang.analysis.search import LADDER, PASSED, ROUNDS, WRONG_LANGUAGE, Search
-from lmlang.api.steering import steering
 from lmlang.corpora.prompts import Prompts
 from lmlang.models.load import load_tokenizer
 from lmlang.models.locate import locate_model
@@ -221,7 +220,7 @@ def test_the_context_manager_steers_a_users_own_model(study, per_token):
         return tokenizer.decode(output[0, tokens.shape[1] :], skip_special_tokens=True)
 
     before, options = continued(), {"to": "rus", "strength": 4}
-    with steering(model, vec, layer=1, **options):
+    with lmlang.steering(model, vec, layer=1, **options):
         inside = continued()
     made = lmlang.steer(vec, prompt="My favourite city is", layers=1, max_new_tokens=8, **options)
     assert made.table("generations")["output"].to_pylist() == [inside]
@@ -234,13 +233,13 @@ def test_the_context_manager_calibrates_and_refuses_another_model(world, standin
     options = {"prompt_langs": "fra", "to": "deu", "limit": 1, **world.task}
     calibration = lmlang.steer(world.vec, **options)[0].input("calibration")
     tokens = torch.tensor([tokenizer.encode(f'fyfi "{" ".join(WORDS["eng"][:6])}". fygi')])
-    with steering(model, calibration, to="deu") as setting:
+    with lmlang.steering(model, calibration, to="deu") as setting:
         output = model.generate(tokens, max_new_tokens=6)[0, tokens.shape[1] :]
     assert set(tokenizer.decode(output).split()) <= set(WORDS["deu"])
     assert setting["from_lang"] == "fra_Latn"
     other = reference_model(standin("llama"))
     with (
         pytest.raises(lmlang.LmlangError, match="shape differs"),
-        steering(other, calibration, to="de"),
+        lmlang.steering(other, calibration, to="de"),
     ):
         pass

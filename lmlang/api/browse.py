@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lmlang.api.references import Reference, StoreLike, open_store
+from lmlang.console import note
 from lmlang.errors import LmlangError
 from lmlang.store import Artifacts
 
@@ -17,10 +18,10 @@ __all__ = ["ls", "report", "show", "sql"]
 
 
 def sql(query: str, *, store: StoreLike = None) -> pa.Table:
-    """Query the store's tables with DuckDB's SQL. It cannot write."""
+    """Query the store's tables with DuckDB's SQL, or run a bundled query by its name."""
     from lmlang.store import sql
 
-    return sql.query(open_store(store)[0], query)
+    return sql.query(open_store(store)[0], sql.bundled_queries().get(query, query))
 
 
 def ls(kind: str | None = None, *, store: StoreLike = None) -> pa.Table:
@@ -36,7 +37,10 @@ def show(*references: Reference, store: StoreLike = None) -> Artifacts:
 
 
 def report(
-    *references: Reference, out: str | os.PathLike[str] | None = None, store: StoreLike = None
+    *references: Reference,
+    out: str | os.PathLike[str] | None = None,
+    figures: str | os.PathLike[str] | None = None,
+    store: StoreLike = None,
 ) -> Path:
     """Write the figures of some artifacts, and of all that they came from, as one HTML file."""
     from lmlang.reports.html import write_report
@@ -44,4 +48,9 @@ def report(
     artifacts = show(*references, store=store)
     if not artifacts:
         raise LmlangError("report needs an artifact; give its id or name")
-    return write_report(artifacts, out=Path(out) if out else None)
+    page = write_report(artifacts, out=Path(out) if out else None)
+    if figures:
+        from lmlang.reports.export import export_figures
+
+        note(f"{export_figures(artifacts, Path(figures))} figures in {figures}, as PDF and SVG")
+    return page

@@ -6,7 +6,7 @@ import click
 
 from lmlang.api import browse as api
 from lmlang.cli.display import WithoutPandas, print_json, print_results, print_rows
-from lmlang.cli.options import chosen_store, references
+from lmlang.cli.options import chosen_store, references, references_argument
 from lmlang.console import printable, stdout
 from lmlang.store.names import KINDS
 
@@ -40,7 +40,7 @@ def commands() -> list[click.Command]:
         print_rows(api.ls(kind, store=chosen_store()), format_)
 
     @click.command(epilog=example("lmlang show my-saes"))
-    @click.argument("refs", nargs=-1, metavar="[REF]...")
+    @references_argument()
     @format_option
     def show(refs: tuple[str, ...], format_: str) -> None:
         """Show artifacts: their results, their lineage, and the commands that make them again."""
@@ -53,15 +53,16 @@ def commands() -> list[click.Command]:
         lineage = lineage_table(artifacts)
         print_rows(lineage.drop(["kind", "created"]) if format_ == "table" else lineage, format_)
         if format_ == "table":
-            print_results(artifacts)
+            print_results(artifacts, curves=True)
             stdout.print("\nTo make it again", style="bold")
             for line in remake_commands(artifacts):
                 stdout.print(printable(line), soft_wrap=True)
 
     @click.command(help=api.report.__doc__, epilog=example("lmlang report my-scores --out r.html"))
-    @click.argument("refs", nargs=-1, metavar="[REF]...")
+    @references_argument()
     @click.option("--out", type=click.Path(dir_okay=False), help="By default, in the store.")
-    def report(refs: tuple[str, ...], out: str | None) -> None:
-        print(api.report(*references(refs), out=out, store=chosen_store()))
+    @click.option("--figures", type=click.Path(file_okay=False), help="A folder for PDFs and SVGs.")
+    def report(refs: tuple[str, ...], **places: str | None) -> None:
+        print(api.report(*references(refs), **places, store=chosen_store()))
 
     return [report, sql, ls, show]

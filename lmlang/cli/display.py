@@ -97,14 +97,19 @@ def _print_unfolded(
 
 
 @WithoutPandas()
-def print_results(artifacts: Sequence[Artifact], console: Console = stdout) -> None:
+def print_results(
+    artifacts: Sequence[Artifact], console: Console = stdout, curves: bool = False
+) -> None:
     from lmlang.cli.cards import print_cards
+    from lmlang.cli.curves import print_curves
     from lmlang.reports.views import views_with_rows
 
-    for view, rows in views_with_rows(artifacts, terminal=True):
+    for view, rows in views_with_rows(artifacts, terminal=not curves):
+        if curves:
+            print_curves(view, rows, console)
         if view.cards:
             print_cards(rows, console)
-        else:
+        elif view.in_terminal:
             subtitle, table = view.table(rows)
             crowded = table.num_columns > _MOST_COLUMNS
             fitting = console.width // _COLUMN_WIDTH if crowded else table.num_columns

@@ -1,7 +1,7 @@
 """Flags from a step's declaration, and references from arguments or a pipe."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, get_args, get_origin
 
 import click
@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 
 from lmlang.errors import LmlangError
 from lmlang.steps.base import Step, flag
+from lmlang.store import Store
 
 _MOST_PIPED_CHARACTERS = 1_000_000
 
@@ -28,16 +29,31 @@ def common_options() -> list[click.Parameter]:
     ]
 
 
-def chosen_store() -> str | None:
-    return click.get_current_context().find_root().ensure_object(dict).get("store")
+def chosen_store(context: click.Context | None = None) -> str | None:
+    return (context or click.get_current_context()).find_root().ensure_object(dict).get("store")
+
+
+def _complete_reference(context: click.Context, _: click.Parameter, start: str) -> list[str]:
+    store = Store(chosen_store(context))
+    return [word for word in [*store.names.all(), *store.ids()] if word.startswith(start)]
+
+
+def references_argument(required: bool = False) -> Callable[[Any], Any]:
+    metavar = "REF..." if required else "[REF]..."
+    return click.argument(
+        "refs", nargs=-1, required=required, metavar=metavar, shell_complete=_complete_reference
+    )
 
 
 def step_parameters(step: type[Step]) -> Iterator[click.Parameter]:
     """click passes on strings, or nothing; converting and defaults are the declaration's job."""
     if step.positional:
-        yield click.Argument(["arguments"], nargs=-1, required=True, metavar="SOURCE...")
+        paths = click.Path(readable=False)  # a source may be no path, but paths are completed
+        yield click.Argument(["arguments"], True, type=paths, nargs=-1, metavar="SOURCE...")
     else:
-        yield click.Argument(["arguments"], nargs=-1, metavar="[REF]...")
+        yield click.Argument(
+            ["arguments"], nargs=-1, metavar="[REF]...", shell_complete=_complete_reference
+        )
     own_first = sorted(
         step.model_fields.items(), key=lambda item: item[0] not in step.__annotations__
     )

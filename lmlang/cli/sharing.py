@@ -4,18 +4,18 @@ import click
 
 from lmlang.api import sharing as api
 from lmlang.cli.browse import example
-from lmlang.cli.options import chosen_store, references
+from lmlang.cli.options import chosen_store, references, references_argument
 
 
 def commands() -> list[click.Command]:
     @click.command(help=api.export.__doc__, epilog=example("lmlang export my-saes exported"))
-    @click.argument("refs", nargs=-1, metavar="[REF]...")
+    @references_argument()
     @click.argument("directory", metavar="DIR")
     def export(refs: tuple[str, ...], directory: str) -> None:
         print(api.export(references(refs), directory, store=chosen_store()))
 
     @click.command(help=api.push.__doc__, epilog=example("lmlang push my-saes someone/my-saes"))
-    @click.argument("refs", nargs=-1, metavar="[REF]...")
+    @references_argument()
     @click.argument("repo")
     @click.option("--public", is_flag=True, help="Let anyone see it. By default it is private.")
     def push(refs: tuple[str, ...], repo: str, public: bool) -> None:

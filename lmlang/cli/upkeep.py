@@ -6,7 +6,7 @@ from rich.filesize import decimal
 from lmlang.api import upkeep as api
 from lmlang.cli.browse import example, format_option
 from lmlang.cli.display import print_rows
-from lmlang.cli.options import chosen_store, references
+from lmlang.cli.options import chosen_store, references, references_argument
 from lmlang.console import note
 from lmlang.errors import LmlangError
 
@@ -19,7 +19,7 @@ _SPARE = {
 
 def commands() -> list[click.Command]:
     @click.command(help=api.rm.__doc__, epilog=example("lmlang rm my-acts --keep-dependants"))
-    @click.argument("refs", nargs=-1, required=True, metavar="REF...")
+    @references_argument(required=True)
     @click.option("--cascade", is_flag=True, help="Also remove all that came from them.")
     @click.option(
         "--keep-dependants",
@@ -59,7 +59,7 @@ def commands() -> list[click.Command]:
             note("gc: nothing to remove")
 
     @click.command(help=api.verify.__doc__, epilog=example("lmlang verify"))
-    @click.argument("refs", nargs=-1, metavar="[REF]...")
+    @references_argument()
     @format_option
     def verify(refs: tuple[str, ...], format_: str) -> None:
         damaged = api.verify(*(references(refs) if refs else ()), store=chosen_store())

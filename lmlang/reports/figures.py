@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -21,29 +22,34 @@ _STYLE: dict[Any, Any] = {
     "axes.titlesize": 9,
     "text.parse_math": False,  # labels are users' text
     "svg.hashsalt": "lmlang",
+    "svg.fonttype": "none",  # text stays text, so the viewer's fonts draw any script
+    "pdf.fonttype": 42,  # many venues refuse Type 3 fonts
     "savefig.dpi": 170,
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
+CREATOR = "lmlang figure"
 Panels = list[tuple[Axes, list[Row]]]
 
 
-def draw(kind: Kind, rows: list[Row]) -> Iterator[bytes]:
+def draw(kind: Kind, rows: list[Row], format_: str = "svg") -> Iterator[bytes]:
     painters: dict[type, Any] = {
         Lines: _lines, HeatMap: _heat_maps, DeltaMap: _delta_maps, Bars: _bars, Scatter: _scatters
     }  # fmt: skip
     groups = grouped(rows, kind.figures)
     for some in groups.values():
-        with rc_context(_STYLE):
+        with rc_context(_STYLE), warnings.catch_warnings():
+            if format_ == "svg":
+                warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             figure = painters[type(kind)](kind, some)
             if len(groups) > 1 or len(kind.figures) > 1:
                 title = textwrap.fill(
                     _title(some[0], kind.figures), int(13 * figure.get_figwidth())
                 )
                 figure.suptitle(title, fontsize=9, fontweight="bold")
-            svg = io.BytesIO()
-            figure.savefig(svg, format="svg", metadata={"Date": None})
-        yield svg.getvalue()
+            file, date = io.BytesIO(), "Date" if format_ == "svg" else "CreationDate"
+            figure.savefig(file, format=format_, metadata={"Creator": CREATOR, date: None})
+        yield file.getvalue()
 
 
 def _grid(
@@ -72,7 +78,7 @@ _TITLES = {
 }  # fmt: skip
 _PHRASES = {
     "unit length": "fixed strength", "dense length": "matched length",
-    "mean layer": "mean of layers",
+    "mean layer": "mean of layers", "matched pairs": "same-language pairs",
 }  # fmt: skip
 
 

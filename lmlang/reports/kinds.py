@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from lmlang.store import Artifact
-from lmlang.store.sql import bundled_query, query
+from lmlang.store.sql import bundled_queries, query
 
 Row = dict[str, Any]
 _LABELS = (
@@ -82,7 +82,7 @@ class View:
 
     @property
     def sql(self) -> str:
-        return bundled_query(self.query)
+        return bundled_queries()[self.query]
 
     @property
     def caption(self) -> str:

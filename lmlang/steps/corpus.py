@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from lmlang.corpora.streamed import Streamed
 
 
-def _encoding(name: str) -> str:
+def known_encoding(name: str) -> str:
     try:
         "a".encode(name)
     except LookupError:
@@ -52,7 +52,7 @@ class Corpus(Step):
     equal length are."""
     text_column: str | None = None
     """The column that holds the text. By default text, sentence, content or article."""
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    encoding: Annotated[str, AfterValidator(known_encoding)] | None = None
     """The encoding of files that are not UTF-8, UTF-16 or UTF-32, such as cp1252."""
     quoting: Literal["auto", "csv", "none"] = "auto"
     """Whether quotes in CSV and TSV files enclose cells (csv) or are text (none)."""

@@ -16,7 +16,7 @@ from lmlang.digests import file_digest
 from lmlang.errors import LmlangError, listing
 from lmlang.languages import flores_code
 from lmlang.steps.base import Facts, Inputs, OutsideId, Step
-from lmlang.steps.corpus import _encoding
+from lmlang.steps.corpus import known_encoding
 from lmlang.steps.params import Language, as_list
 from lmlang.store import Draft
 
@@ -43,7 +43,7 @@ class ReadsOutputs(Step):
     """For a file: what its outputs are. Those of `prompt` have sources, and no references."""
     text_column: Annotated[str, Field(min_length=1), OutsideId()] = "output"
     """For a file: the column that holds its outputs."""
-    encoding: Annotated[Annotated[str, AfterValidator(_encoding)] | None, OutsideId()] = None
+    encoding: Annotated[Annotated[str, AfterValidator(known_encoding)] | None, OutsideId()] = None
     """For a file: its encoding, if that is not Unicode."""
     quoting: Annotated[Literal["auto", "csv", "none"], OutsideId()] = "auto"
     """For a file: whether quotes around a cell of a table are markup, as in CSV, or text."""

@@ -39,7 +39,15 @@ _MODELS = {
     "comet": (("comet",), "checkpoints/model.ckpt", ("hparams.yaml",)),
 }
 # The parameters in which comparable generations may differ.
-_SWEPT = {"layers", "strength", "length", "controls", "files", *ReadsOutputs.model_fields}
+_SWEPT = {
+    "layers",
+    "with_selected",
+    "strength",
+    "length",
+    "controls",
+    "files",
+    *ReadsOutputs.model_fields,
+}
 _BATCH_SIZE = 32
 _prepared: set[str] = set()
 

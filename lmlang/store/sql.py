@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cache
 from importlib import resources
 from typing import Any
 
@@ -39,8 +40,10 @@ _MISTAKES = (
 _INDIRECT = re.compile(r"\b(show|information_schema|duckdb_\w+|sqlite_\w+|pg_\w+|query\w*\s*\()")
 
 
-def bundled_query(name: str) -> str:
-    return (resources.files("lmlang.queries") / f"{name}.sql").read_text(encoding="utf-8")
+@cache
+def bundled_queries() -> dict[str, str]:
+    files = (file for file in resources.files("lmlang.queries").iterdir() if ".sql" in file.name)
+    return {file.name.removesuffix(".sql"): file.read_text(encoding="utf-8") for file in files}
 
 
 def query(store: Store, text: str, only: Sequence[Artifact] | None = None) -> pa.Table:
