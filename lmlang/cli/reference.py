@@ -6,6 +6,19 @@ import click
 
 from lmlang.cli.main import build_cli
 
+_PREFACE = """# Commands
+
+The `--help` of every command. `make docs` writes this page.
+
+To complete commands, options, names and ids with Tab, add a line to your shell's start-up file:
+
+| Shell | Line |
+|---|---|
+| bash | `eval "$(_LMLANG_COMPLETE=bash_source lmlang)"` |
+| zsh | `eval "$(_LMLANG_COMPLETE=zsh_source lmlang)"` |
+| fish | `_LMLANG_COMPLETE=fish_source lmlang \\| source` |
+"""
+
 
 def _sections(command: click.Command, parent: click.Context | None) -> Iterator[str]:
     context = click.Context(command, parent, command.name, terminal_width=100)
@@ -15,8 +28,7 @@ def _sections(command: click.Command, parent: click.Context | None) -> Iterator[
 
 
 def reference() -> str:
-    preface = "# Commands\n\nThe `--help` of every command. `make docs` writes this page.\n"
-    return "\n".join([preface, *_sections(build_cli(), None)])
+    return "\n".join([_PREFACE, *_sections(build_cli(), None)])
 
 
 if __name__ == "__main__":

@@ -72,7 +72,7 @@ def _awaited_queue(store: Store) -> list[Queued]:
 class Slurm:
     def __init__(self, store: Store, most: int | None) -> None:
         if not find_spec("submitit"):
-            raise LmlangError("--executor slurm needs submitit; pip install 'lmlang[slurm]'")
+            raise LmlangError("--executor slurm needs submitit; pip install submitit")
         if not all(map(shutil.which, ("sbatch", "squeue", "srun"))):
             raise LmlangError("Slurm's commands are not here; run this on a cluster's login node")
         queue(store)
