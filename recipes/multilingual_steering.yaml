@@ -13,7 +13,7 @@ vars:
   with_open_suite: []
   matched_strength: 2  # multiplies a vector as long as the dense one
   langs: eng,zho,arb,fra,spa,deu,rus,hin
-  first_token: false  # whether the vectors that steer count position 0
+  first_token: false  # whether the SAEs, and their vectors at fixed strength, count position 0
   pooling: language
 
   parallel: sample  # for the vectors and for translation
@@ -154,19 +154,22 @@ scales:
     decay: 3000
 
 steps:
-  # The dense vectors, with and without the first token.
+  # The first token is so large that it turns and lengthens a mean. So the layers, the dense control
+  # and the matched lengths come from vectors without it, at every scale.
   text: {run: corpus, sources: "${parallel}", langs: "${langs}", holdout: "${holdout}"}
-  acts:
+  acts: &parallel
     run: cache-acts
     inputs: text
-    matrix: &both {model: "${models}", first_token: [false, true]}
+    matrix: &each {model: "${models}"}
     model: ${model.name}
     rows: ${rows}
     test-share: 0.05
-    keep-all: ${first_token}
     lazy: true
-  dense: {run: langvec, inputs: acts, matrix: *both, pooling: "${pooling}"}
-  selected: {run: select-layers, inputs: dense, matrix: *both}
+  dense: &langvec {run: langvec, inputs: acts, matrix: *each, pooling: "${pooling}"}
+  selected: {run: select-layers, inputs: dense, matrix: *each}
+  first-token-acts: {<<: *parallel, keep-all: true}
+  first-token-dense: {<<: *langvec, inputs: first-token-acts}
+  first-token-selected: {run: select-layers, inputs: first-token-dense, matrix: *each}
 
   # Two suites at an equal budget, on every layer, and an open one.
   english-text: {run: corpus, sources: "${training}", langs: eng, limit: "${english_documents}"}
@@ -174,7 +177,7 @@ steps:
   english-acts:
     <<: &acts
       run: cache-acts
-      matrix: &each {model: "${models}", first_token: "${first_token}"}
+      matrix: *each
       model: ${model.name}
       test-share: ${test_share}
       pack: ${pack}
@@ -211,12 +214,10 @@ steps:
     sources: ${model.open}
     select: ${model.select}
     model: ${model.name}
-  sparse:
-    run: langvec
-    inputs: [acts, english, multilingual, open]
-    matrix: *each
-    pooling: ${pooling}
-  sparse-selected: {run: select-layers, inputs: sparse, matrix: *each}
+  sparse: {<<: *langvec, inputs: [acts, english, multilingual, open]}
+  fixed-acts: {<<: *parallel, keep-all: "${first_token}"}
+  fixed-sparse: {<<: *langvec, inputs: [fixed-acts, english, multilingual, open]}
+  sparse-selected: {run: select-layers, inputs: [sparse, fixed-sparse], matrix: *each}
 
   # Every sweep runs at the paper's fixed strength, and again with all suites' vectors equally long.
   fixed:
@@ -233,6 +234,7 @@ steps:
       to: ${to}
       limit: ${sentences}
       inputs: [sparse, selected, text]
+    inputs: [fixed-sparse, selected, text]
     length: unit
     strength: ${model.strength}
   matched: {<<: *translate, length: dense, strength: "${matched_strength}"}
@@ -266,7 +268,9 @@ steps:
       prompt-langs: ${summary_prompt_langs}
       to: ${summaries_to}
       limit: ${summaries}
+      max-source-tokens: 6000  # Gemma 2 reads 8,192
       inputs: [sparse, selected, articles]
+    inputs: [fixed-sparse, selected, articles]
     length: unit
     strength: ${model.strength}
   summaries-matched: {<<: *summarize, length: dense, strength: "${matched_strength}"}
@@ -291,6 +295,6 @@ steps:
   deltas: {run: deltas, inputs: [translation-scores, summary-scores, selected]}
   claims:
     run: claims
-    inputs: [selected, sparse-selected, translation-scores, summary-scores, deltas]
+    inputs: [selected, first-token-selected, sparse-selected, translation-scores, summary-scores, deltas]
 
 show: [selected, claims]

@@ -7,8 +7,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import ttest_rel
 
 from lmlang.analysis.bootstrap import bootstrap_interval
+from lmlang.analysis.estimates import Estimate, lead, resampling_weights
 from lmlang.analysis.lape import FiringCounts, andrylie_rule, lape, tang_rule
 from lmlang.analysis.reconstruction import ExplainedVariance, ce_ratio
 from lmlang.analysis.stability import resampled_multilinguality, stability
@@ -155,3 +157,14 @@ def test_stability_counts_trials_that_lose_the_crossing():
     found = stability(trials[0][0], trials)
     assert (found.crosses, found.kept) == (pytest.approx(2 / 3), [True, False, False])
     assert 1.09 < found.low < found.high < 1.84
+
+
+def test_the_best_of_equal_layers_leads_no_more_often_than_by_a_t_test():
+    random, weights = np.random.default_rng(0), resampling_weights(6, 0) / 6
+    ours = theirs = 0
+    for scores in random.normal(50, 5, (300, 4, 6)):
+        *layers, control = (Estimate(weights @ some, 6) for some in scores)
+        ours += lead(layers, [control])[1] > 0
+        tests = ttest_rel(scores[:3], scores[3:], axis=1, alternative="greater")
+        theirs += tests.pvalue.min() < 0.025 / 3
+    assert 0 < ours <= theirs + 2

@@ -1,5 +1,7 @@
 """The steering engine, against transformers' own `generate` on one unpadded prompt at a time."""
 
+import json
+import shutil
 from collections import ChainMap
 
 import numpy as np
@@ -110,3 +112,13 @@ def test_samples_follow_the_tempered_distribution(top_p, kept):
 def test_a_vector_that_overflows_is_an_error(standin):
     with pytest.raises(LmlangError, match="not finite"):
         generate(standin("llama"), [Request(PROMPTS[0], 1, VECTORS[0] * torch.inf)], Decoding(2))
+
+
+def test_a_long_prompt_does_not_change_the_rotary_embedding_of_its_batch(standin, tmp_path):
+    folder = shutil.copytree(standin("llama"), tmp_path / "dynamic")
+    config = json.loads((folder / "config.json").read_text())
+    rope = {"rope_type": "longrope", "rope_theta": 1e4, "original_max_position_embeddings": 16}
+    rope |= {"short_factor": [1.0] * 4, "long_factor": [9.0] * 4, "factor": 4.0}
+    (folder / "config.json").write_text(json.dumps(config | {"rope_parameters": rope}))
+    alone, together = (generate(str(folder), REQUESTS, Decoding(4), n) for n in (1, 12))
+    assert alone == together

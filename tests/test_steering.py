@@ -243,3 +243,43 @@ def test_the_context_manager_calibrates_and_refuses_another_model(world, standin
         lmlang.steering(other, calibration, to="de"),
     ):
         pass
+
+
+def test_steer_takes_its_prompt_languages_from_a_given_calibration(study):
+    task = {"task": "translate", "max_new_tokens": 2, "limit": 2}
+    options = {"to": "zho", "layers": 1, **task}
+    one, two = (lmlang.calibrate(study.vec, prompt_langs=k, **options) for k in ("fra", "fra,rus"))
+    for made, langs in [
+        (lmlang.steer(one, **task), {"fra_Latn"}),
+        (lmlang.steer(two, **task), {"fra_Latn", "rus_Cyrl"}),
+        (lmlang.steer(two, prompt_langs="rus", **task), {"rus_Cyrl"}),
+    ]:
+        table = made.table("generations")
+        assert table["prompt_lang"] == table["from_lang"]
+        assert set(table["prompt_lang"].to_pylist()) == langs
+    with pytest.raises(lmlang.LmlangError, match="has no eng_Latn"):
+        lmlang.steer(one, prompt_langs="eng", **task)
+
+
+def test_long_sources_are_cut_only_on_request(study):
+    options = SWEEP | {"task": "summarize", "prompt_langs": "eng", "to": "fra", "layers": 1}
+    whole, cut = (
+        lmlang.steer(study.vec, **options, max_source_tokens=most).table("generations")["source"]
+        for most in (None, 10)
+    )
+    for long, short in zip(whole.to_pylist(), cut.to_pylist(), strict=True):
+        assert long.startswith(short) and 10 <= len(short) < 100 < len(long)
+
+
+def test_suites_with_other_prompts_or_vectors_are_not_compared(study):
+    def scores(vec, cue):
+        Path("mine.yaml").write_text(f"eng: {{translate: [Translate, {cue}]}}")
+        options = SWEEP | {"prompts": "mine.yaml", "prompt_langs": "eng", "length": "dense"}
+        return lmlang.score(lmlang.steer(vec, **options), metrics="chrf")
+
+    dense, sparse = scores(study.vec, "A"), lmlang.langvec(study.saes[0])
+    assert len(lmlang.deltas(dense, scores(sparse, "A")).table("deltas"))
+    with pytest.raises(lmlang.LmlangError, match="differ in prompts"):
+        lmlang.deltas(dense, scores(sparse, "B"))
+    with pytest.raises(lmlang.LmlangError, match="differ in vectors' pooling"):
+        lmlang.deltas(dense, scores(lmlang.langvec(study.saes[0], pooling="token"), "A"))

@@ -37,9 +37,11 @@ def test_the_recipe_runs_whole(study, scale, monkeypatch):
     suites = 4 if folder else 3
     kinds = lmlang.sql("select distinct suite, task, length, condition from scores")
     assert len(kinds) == (suites + 3) * 2 * 2
-    assert len(lmlang.sql("select distinct suite, first_token from layer_scores")) == suites + 1
+    assert len(lmlang.sql("select distinct suite, first_token from layer_scores")) == (
+        8 if folder else 4
+    )
     swept = lmlang.sql("select distinct layer from scores where layer is not null")["layer"]
-    selected = result.steps["selected"][scale == "paper"].table("layer_scores", selected=True)
+    selected = result.steps["selected"][0].table("layer_scores", selected=True)
     assert set(swept.to_pylist()) == {1, 2, *selected["layer"].to_pylist()}
     (baseline,) = lmlang.sql("select distinct baseline from deltas")["baseline"].to_pylist()
     assert (baseline == "dense") == (not folder)

@@ -20,10 +20,13 @@ def percentile_interval(draws: np.ndarray, units: int, among: int = 1) -> tuple[
     """95%, as one of `among`. Hesterberg's expanded percentiles: plain ones are too close."""
     from scipy.special import ndtr, stdtrit
 
-    tail = ndtr((units / (units - 1)) ** 0.5 * stdtrit(units - 1, 0.025 / among))
+    reach = -((units / (units - 1)) ** 0.5) * stdtrit(units - 1, 0.025 / among)
+    low, high = np.nanquantile(draws, ndtr([-reach, reach]))
+    if ndtr(-reach) * len(draws) < 1:  # further out than any resample, so Student's takes over
+        centre, spread = np.nanmean(draws), reach * np.nanstd(draws)
+        low, high = min(low, centre - spread), max(high, centre + spread)
     # Rounded, or an error in the last digit would decide whether an end is above 0.
-    low, high = np.nanquantile(draws, [tail, 1 - tail]).round(9).tolist()
-    return low, high
+    return round(float(low), 9), round(float(high), 9)
 
 
 def bootstrap_interval(

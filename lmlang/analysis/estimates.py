@@ -41,7 +41,8 @@ class Estimate:
         if low == high:
             # The sources all agree, but Wilson's bound says what share of others might not.
             reach = 100 * float(wilson_interval(np.array(0), np.array(self.sources))[1])
-            low, high = max(value - reach, min(self.least, value)), min(value + reach, 100)
+            low, high = value - reach, value + reach
+        low, high = max(low, min(self.least, np.nanmin(self.draws))), min(high, 100)
         return value, min(low, value) + 0.0, max(high, value) + 0.0  # and no -0.0
 
     def __sub__(self, other: "Estimate") -> "Estimate":

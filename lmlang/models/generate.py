@@ -47,14 +47,13 @@ def generate(
         range(len(requests)), key=lambda at: (-len(requests[at].prompt), requests[at].prompt)
     )
     rows, tokens = _capacity(model)
-    start = 0
+    start, pads = 0, _ignores_padding(model)
     while start < len(order):
         longest = len(requests[order[start]].prompt)
         size = min(batch_size or rows, max(1, tokens // (longest + decoding.max_new_tokens)))
         left = len(order) - start
         members = order[start : start + -(-left // -(-left // size))]  # no small last batch
-        # A model that takes no positions may count them from the padding, so it gets none.
-        shortest = 0.5 * longest - 32 if "position_ids" in model.accepted else longest
+        shortest = 0.5 * longest - 32 if pads else longest
         members = [at for at in members if len(requests[at].prompt) >= shortest]
         try:
             results = _generate_batch(model, [requests[at] for at in members], endings)
@@ -68,6 +67,12 @@ def generate(
             continue
         start += len(members)
         yield {members[row]: result for row, result in results.items()}
+
+
+def _ignores_padding(model: LanguageModel) -> bool:
+    """A recurrent state takes padding in, and some rotary embeddings follow the longest row."""
+    rope = str(getattr(model.module.config.get_text_config(), "rope_parameters", ""))
+    return can_share(model) and "longrope" not in rope and "dynamic" not in rope
 
 
 def _capacity(model: LanguageModel) -> tuple[int, int]:

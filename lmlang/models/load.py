@@ -126,11 +126,17 @@ _loaded: dict[tuple[ModelRef, str, torch.device], LanguageModel] = {}
 def load_model(ref: ModelRef, dtype: str, device: torch.device) -> LanguageModel:
     """The last model stays for the next step, and leaves before another one comes."""
     if (ref, dtype, device) not in _loaded:
-        _loaded.clear()
-        if device.type != "cpu":
-            gc.collect()
+        unload_model()
         _loaded[ref, dtype, device] = _load(ref, dtype, device)
     return _loaded[ref, dtype, device]
+
+
+def unload_model() -> None:
+    on_accelerator = any(device.type != "cpu" for *_, device in _loaded)
+    _loaded.clear()
+    if on_accelerator:
+        gc.collect()
+        torch.cuda.empty_cache()  # so that other processes can have it
 
 
 def _load(ref: ModelRef, dtype: str, device: torch.device) -> LanguageModel:

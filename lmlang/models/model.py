@@ -67,6 +67,11 @@ class LanguageModel:
         seen: dict[int, Tensor] = {}
 
         def record(layer: int, _module: nn.Module, _args: Any, output: Any) -> None:
+            if _hidden(output).dim() > 3:
+                raise LmlangError(
+                    f"{type(self.module).__name__} passes several streams between its blocks; "
+                    "give a model with one residual stream"
+                )
             seen[layer] = _hidden(output).reshape(*batch.tokens.shape, -1)
             if len(seen) == len(layers):
                 raise _Enough

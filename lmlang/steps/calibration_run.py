@@ -14,7 +14,7 @@ from lmlang.analysis.search import LADDER, ROUNDS, Search
 from lmlang.console import note, progress
 from lmlang.models.decoding import Generation
 from lmlang.models.generate import Request
-from lmlang.steps.examples import openings, task_examples
+from lmlang.steps.examples import openings
 from lmlang.steps.judging import judge, trained_identifier
 from lmlang.steps.speaker import Speaker
 from lmlang.store import Artifact
@@ -54,9 +54,7 @@ class CalibrationRun:
         self.identifier = trained_identifier(langvec.input("acts").input("corpus"), 0)
         corpus, langs = planned.input("corpus"), step.prompt_langs or ()
         if step.task:
-            examples = task_examples(
-                corpus, step.task, "train", step.source_lang, (), step.limit, 0
-            )
+            examples = self.speaker.examples(corpus, "train", (), step.limit, 0)
             self.sources = dict.fromkeys(langs, tuple(example.source for example in examples))
         else:
             self.sources = {lang: openings(corpus, lang, "train", step.limit) for lang in langs}

@@ -36,6 +36,8 @@ class Generating(OnDevice):
     """The language of the text that a task translates or summarises."""
     prompts: Annotated[str, BeforeValidator(str)] | None = None
     """A YAML file of task instructions, which adds to the bundled ones or replaces them."""
+    max_source_tokens: Count | None = None
+    """Cut a task's longer sources to this many tokens. By default none is cut."""
     chat: bool = False
     """Put each prompt in the model's chat template, as the user's turn."""
     layers: Layers = None
@@ -70,15 +72,13 @@ class Generating(OnDevice):
         }
         return [(self.model_copy(update=decided), inputs)]
 
-    def wording_kinds(self) -> list[str]:
-        return [self.task] if self.task else []
+    def wording(self, kind: str | None) -> list[Any]:
+        prompts = Prompts.load(self.prompts) if kind else Prompts({})
+        return [prompts.wording(lang, kind) for lang in self.prompt_langs or () if kind]
 
     def identity(self) -> dict[str, Any]:
         """The wording that is used stands in for the file, whoever wrote it."""
-        kinds = self.wording_kinds()
-        prompts = Prompts.load(self.prompts) if kinds else Prompts({})
-        used = [prompts.wording(lang, kind) for lang in self.prompt_langs or () for kind in kinds]
-        return self.params() | {"prompts": used}
+        return self.params() | {"prompts": self.wording(self.task)}
 
     def describe(self, id_: str, inputs: Inputs) -> Facts:
         langvec = inputs["langvec"]

@@ -38,7 +38,14 @@ class Langvec(WalksLanguages):
     def describe(self, id_: str, inputs: Inputs) -> Facts:
         facts = describe_comparison(inputs, self.langs, self.layers, self.split)
         per_token = "sae" in inputs and inputs["sae"].facts["per_token"]
-        return facts | {"per_token": per_token, "first_token": inputs["acts"].facts["keep_all"]}
+        acts = inputs["acts"]
+        basis = {key: acts.params[key] for key in ("rows", "tokens", "seed")} | acts.inputs
+        basis |= {"langs": facts["langs"], "pooling": self.pooling, "split": self.split}
+        return facts | {
+            "per_token": per_token,
+            "first_token": acts.facts["keep_all"],
+            "basis": basis,
+        }
 
     def walk(self, draft: Draft) -> FeatureWalk:
         from lmlang.steps.walk import FeatureWalk, Sums

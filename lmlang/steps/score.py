@@ -146,6 +146,7 @@ class Score(ReadsOutputs, OnDevice):
             "pulled": bool(sae and store.knows(sae) and store.get(sae).step == "pull"),
             "langvec": generations.inputs.get("langvec"),
             "protocol": {key: value for key, value in params.items() if key not in _SWEPT}
+            | facts.get("protocol", {})
             | {"corpus": generations.inputs.get("corpus"), "score_seed": self.seed},
         }
 
@@ -181,6 +182,8 @@ class Score(ReadsOutputs, OnDevice):
         identifier, signature = None, ""
         if self.requires():
             identifier = trained_identifier(draft.input("corpus"), self.seed)
+            if draft.facts["calibrated"]:
+                note("calibration was judged by such a classifier too; another gives a harder test")
             signature = f"fasttext:trained-on-{planned['langid']}"
         elif self._identifies:
             identifier, signature = self._loaded_identifier(), f"fasttext:{planned['langid'][:12]}"
@@ -217,7 +220,9 @@ class Score(ReadsOutputs, OnDevice):
 
             return RougeL()
         from lmlang.hardware import choose_device
+        from lmlang.models.load import unload_model
 
+        unload_model()  # which leaves a GPU's memory to the metric
         device, batch_size = choose_device(self.device), self.batch_size or _BATCH_SIZE
         if name == "lase":
             from lmlang.metrics.lase import Labse, Lase

@@ -1,7 +1,8 @@
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from lmlang.digests import digest_of
 from lmlang.errors import LmlangError
 from lmlang.languages import require_languages
 from lmlang.steps.base import Facts, Inputs, Step, flag
@@ -18,7 +19,7 @@ Strengths = Annotated[
     BeforeValidator(lambda value: None if value == "auto" else value),
 ]
 # With any of these changed, a calibrated strength would mean something else.
-_CALIBRATED_FOR = ("from_", "layers", "with_selected", "length", "positions")
+_CALIBRATED_FOR = ("from_", "layers", "with_selected", "length", "positions", "chat")
 
 
 class Steer(Generating):
@@ -67,8 +68,8 @@ class Steer(Generating):
         if not (calibration := inputs.get("calibration")):
             return super().settle(inputs)
         theirs = Calibrate.build(calibration.params)
-        unset = {"to", *_CALIBRATED_FOR} - self.model_fields_set
-        adopted = self.model_copy(update={key: getattr(theirs, key) for key in unset})
+        unset = {"to", "prompt_langs", *_CALIBRATED_FOR} - self.model_fields_set
+        adopted = self.build(dict(self) | {key: getattr(theirs, key) for key in unset})
         vectors = {
             k: calibration.input(k) for k in ("langvec", "layers") if k in calibration.inputs
         }
@@ -80,8 +81,9 @@ class Steer(Generating):
         shared = {key: getattr(self, key) for key in Generating.model_fields}
         return [(Calibrate.build(shared), list(inputs.values()))]
 
-    def wording_kinds(self) -> list[str]:
-        return super().wording_kinds() + ["ask"] * ("asked" in (self.controls or ()))
+    def identity(self) -> dict[str, Any]:
+        asks = "asked" in (self.controls or ())
+        return super().identity() | {"ask": self.wording("ask" if asks else None)}
 
     def describe(self, id_: str, inputs: Inputs) -> Facts:
         facts = super().describe(id_, inputs)
@@ -93,7 +95,13 @@ class Steer(Generating):
             raise LmlangError(
                 "with a fixed --strength, steer needs --layers or the result of select-layers"
             )
-        return facts | {"calibrated": calibration.facts["calibrated"] if calibration else []}
+        basis = {
+            f"vectors' {key}": value for key, value in inputs["langvec"].facts["basis"].items()
+        }
+        return facts | {
+            "calibrated": calibration.facts["calibrated"] if calibration else [],
+            "protocol": basis | {"prompts": digest_of(self.wording(self.task))[:12]},
+        }
 
     def _check_references(self, corpus: Artifact) -> None:
         texts = [self.source_lang, *(self.to or () if self.task == "translate" else ())]
@@ -108,6 +116,11 @@ class Steer(Generating):
     def _check_calibration(self, calibration: Artifact, inputs: Inputs) -> None:
         pick_languages(self.to, calibration)
         ours, theirs = self.params(), calibration.params
+        require_languages(
+            self.prompt_langs or (), theirs["prompt_langs"], f"for prompts, {calibration.id}"
+        )
+        if theirs["from_"] is None and (self.from_,) == self.prompt_langs:
+            ours["from_"] = None  # each prompt's own language, as there
         differing = [flag(key) for key in _CALIBRATED_FOR if ours[key] != theirs[key]]
         differing += ["--strength"] if self.strength else []
         for kind in ("langvec", "layers"):

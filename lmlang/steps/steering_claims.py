@@ -62,7 +62,9 @@ def _beats_controls(*controls: str) -> Test:
     def test(run: Evidence, quality: bool) -> Finding:
         if not (found := run.main(choose)):
             raise Missing(f"no scores with --controls {','.join(controls)}")
-        return run.holds(found, quality, difference)
+        finding = run.holds(found, quality, difference)
+        suites = listing(dict.fromkeys(sweeps[0].suite for sweeps in found.values()))
+        return Finding(finding.verdict, f"{suites} vectors. {finding.evidence}")
 
     return test
 

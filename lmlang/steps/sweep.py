@@ -17,7 +17,7 @@ from torch import Tensor
 from lmlang.console import note, progress
 from lmlang.models.generate import Request
 from lmlang.steps.directions import random_like
-from lmlang.steps.examples import Example, task_examples
+from lmlang.steps.examples import Example
 from lmlang.steps.speaker import Speaker
 from lmlang.store import Artifact
 from lmlang.store.files import write_json
@@ -36,8 +36,8 @@ class Sweep:
         self.folder = planned.store.work_folder(planned.id) / "outputs"
         self.examples = [Example(row, text, {}) for row, text in enumerate(step.prompt or ())]
         if step.task:
-            where = (planned.input("corpus"), step.task, step.split, step.source_lang)
-            self.examples = task_examples(*where, step.to or (), step.limit, step.seed)
+            wanted = (step.split, step.to or (), step.limit, step.seed)
+            self.examples = self.speaker.examples(planned.input("corpus"), *wanted)
         self._part = cache(self._plan)
 
     def generate(self, langs: Sequence[str]) -> None:
