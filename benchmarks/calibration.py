@@ -10,10 +10,10 @@ from lmlang.analysis.search import LADDER
 from lmlang.metrics.langid import LanguageIdentifier
 from lmlang.models.generate import Request
 from lmlang.steps.calibrate import Calibrate
-from lmlang.steps.calibration_run import spread
-from lmlang.steps.examples import openings
-from lmlang.steps.judging import judge
-from lmlang.steps.speaker import Speaker
+from lmlang.steps.scoring.judging import judge
+from lmlang.steps.steering.calibration import spread
+from lmlang.steps.steering.examples import openings
+from lmlang.steps.steering.speaker import Speaker
 
 LANGS, ENGLISH = ("fra_Latn", "spa_Latn", "deu_Latn", "rus_Cyrl"), "eng_Latn"
 HELD_OUT = 64

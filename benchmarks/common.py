@@ -16,7 +16,7 @@ from torch import Tensor
 
 import lmlang
 from lmlang.models.locate import hub_file
-from lmlang.steps.activations import Activations
+from lmlang.steps.reading.activations import Activations
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LAYERS = (4, 9, 14, 19, 24, 29)

@@ -18,7 +18,7 @@ from benchmarks.common import (
     windows,
 )
 from lmlang.sae.files import layer_file
-from lmlang.steps.activations import Activations
+from lmlang.steps.reading.activations import Activations
 
 TOKENS = 6000  # per language
 

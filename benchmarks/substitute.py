@@ -15,8 +15,8 @@ from lmlang.models.load import load_tokenizer
 from lmlang.models.locate import locate_model
 from lmlang.sae.files import layer_file, load_sae
 from lmlang.steps import Substitute
+from lmlang.steps.reading.sampling import sample_rows
 from lmlang.steps.runner import run_step
-from lmlang.steps.sampling import sample_rows
 
 TOKENS = 1000
 

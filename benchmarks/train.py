@@ -16,7 +16,7 @@ from benchmarks.common import (
 )
 from benchmarks.quality import LENS
 from lmlang.sae.files import layer_file, load_sae
-from lmlang.steps.activations import Activations
+from lmlang.steps.reading.activations import Activations
 
 STEPS, BATCH, WIDTH, L0, TEST_TOKENS = 200, 512, 4608, 64, 8192
 

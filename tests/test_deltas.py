@@ -7,7 +7,7 @@ from planted import FR, RU
 
 import lmlang
 from lmlang.analysis.estimates import Estimate, lead, resampling_weights
-from lmlang.steps.steering_claims import CLAIMS
+from lmlang.steps.verdicts.steering import CLAIMS
 
 CONTROLS = ("unsteered", "random", "asked")
 PEAKED, WEAK = {0: 0.0, 1: 0.9, 2: 0.3}, {0: 0.0, 1: 0.4, 2: 0.1}

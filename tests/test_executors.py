@@ -16,7 +16,7 @@ from lmlang.recipe import slurm
 from lmlang.recipe.graph import build_graph
 from lmlang.recipe.plan import complete, empty_plan
 from lmlang.steps import Lape, Train
-from lmlang.steps.walk import FeatureWalk
+from lmlang.steps.reading.walk import FeatureWalk
 
 TOKEN = "hf_" + "a1B2" * 9
 

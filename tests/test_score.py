@@ -20,9 +20,9 @@ from lmlang.metrics.degeneration import is_degenerate
 from lmlang.metrics.langid import LanguageIdentifier
 from lmlang.metrics.rouge import RougeL
 from lmlang.metrics.sacre import ChrF, SpBleu
-from lmlang.steps import metric_models
 from lmlang.steps.runner import plan
 from lmlang.steps.score import Score
+from lmlang.steps.scoring import metric_models
 
 SOURCE = "The ferry leaves the harbour at noon every day."
 # Four French outputs: right, right but cut short, Russian, and empty. The Russian ones are empty.

@@ -17,9 +17,9 @@ from lmlang.analysis.search import LADDER, PASSED, ROUNDS, WRONG_LANGUAGE, Searc
 from lmlang.corpora.prompts import Prompts
 from lmlang.models.load import load_tokenizer
 from lmlang.models.locate import locate_model
-from lmlang.steps import speaker
 from lmlang.steps.runner import plan
 from lmlang.steps.steer import Steer
+from lmlang.steps.steering import speaker
 
 PAPER_LANGS = "en bo mt it es de ja ar zh af nl fr pt ru ko hi tr pl sv da nb"
 

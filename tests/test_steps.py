@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 
 import lmlang
 from lmlang.sae.files import layer_file, load_sae
-from lmlang.steps import sampling
+from lmlang.steps.reading import sampling
 
 LANGS = ["eng_Latn", "fra_Latn", "rus_Cyrl", "zho_Hans"]
 LAYER = 1

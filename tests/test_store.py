@@ -13,7 +13,7 @@ from lmlang.languages import flores_code
 from lmlang.steps import CacheActs, Corpus
 from lmlang.steps.params import parse_layers
 from lmlang.steps.runner import plan
-from lmlang.store.sql import bundled_query
+from lmlang.store.sql import bundled_queries
 
 
 def test_finished_work_is_reused_under_any_spelling(monkeypatch):
@@ -113,7 +113,7 @@ def test_reading_makes_no_store_and_every_bundled_query_runs(store):
         f.name[:-4] for f in resources.files("lmlang.queries").iterdir() if f.name.endswith(".sql")
     ]
     assert names
-    assert [len(lmlang.sql(bundled_query(name))) for name in names] == [0] * len(names)
+    assert [len(lmlang.sql(bundled_queries()[name])) for name in names] == [0] * len(names)
     assert len(lmlang.ls()) == 0
     assert not store.path.exists()
 

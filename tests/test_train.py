@@ -72,7 +72,7 @@ def test_a_killed_process_resumes(standin, tmp_path, capsys):
 
 def test_layers_train_alike_together_or_in_groups(standin, tmp_path, monkeypatch):
     (together,) = lmlang.train(acts_in(tmp_path / "a", standin), steps=30, **SMALL)
-    monkeypatch.setattr("lmlang.steps.walk.free_memory", lambda _device: 1)
+    monkeypatch.setattr("lmlang.steps.reading.walk.free_memory", lambda _device: 1)
     groups, train = [], training_run.TrainingRun._train
     monkeypatch.setattr(
         training_run.TrainingRun,

@@ -30,8 +30,8 @@ def steering(
     """
     from lmlang.models.generate import steered
     from lmlang.models.model import LanguageModel
-    from lmlang.steps.directions import direction
-    from lmlang.steps.sweep import Sweep
+    from lmlang.steps.steering.directions import direction
+    from lmlang.steps.steering.sweep import Sweep
 
     options = {"to": to, "from_": from_, "layers": layer, "strength": strength, "length": length}
     wanted = Steer.build({"prompt": "-"} | {k: v for k, v in options.items() if v is not None})

@@ -77,11 +77,7 @@ def _ignores_padding(model: LanguageModel) -> bool:
 
 def _capacity(model: LanguageModel) -> tuple[int, int]:
     """The rows past which nothing is gained, and the tokens whose past fills half of memory."""
-    config = model.module.config.get_text_config()
-    heads = getattr(config, "num_attention_heads", 1)
-    width = getattr(config, "head_dim", None) or config.hidden_size // heads
-    width *= getattr(config, "num_key_value_heads", None) or heads
-    per_token = 2 * len(model.blocks) * width * model.module.dtype.itemsize
+    per_token = len(model.blocks) * model.past_width * model.module.dtype.itemsize
     fitting = free_memory(model.device) // (2 * per_token)
     return (384, min(fitting, 65536)) if model.device.type == "cpu" else (2048, fitting)
 

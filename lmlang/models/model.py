@@ -50,6 +50,14 @@ class LanguageModel:
         # The largest, since a vision tower or a list of experts may be just as long.
         self.blocks = max(stacks, key=lambda stack: sum(p.numel() for p in stack.parameters()))
 
+    @property
+    def past_width(self) -> int:
+        """The numbers that generation keeps per token and block: its keys and values."""
+        config = self.module.config.get_text_config()
+        heads = getattr(config, "num_attention_heads", 1)
+        each = getattr(config, "head_dim", None) or self.width // heads
+        return 2 * each * (getattr(config, "num_key_value_heads", None) or heads)
+
     def capture(
         self, batch: Batch, layers: Sequence[int], site: str = "resid"
     ) -> dict[int, Tensor]:

@@ -17,8 +17,8 @@ from lmlang.recipe.costs import (
     width_of,
 )
 from lmlang.recipe.sizes import BYTES_PER_TOKEN
-from lmlang.steps.calibration_run import MOST_LAYERS, OPENING_TOKENS
 from lmlang.steps.runner import Job
+from lmlang.steps.steering.calibration import MOST_LAYERS, OPENING_TOKENS
 from lmlang.steps.train import parse_mix, usual_batch, usual_steps
 from lmlang.store import Artifact
 

@@ -38,9 +38,8 @@ def model_size(ref: ModelRef) -> ModelSize:
     from lmlang.models.model import LanguageModel
 
     module = load_skeleton(ref)
-    blocks, config = LanguageModel(module).blocks, module.config.get_text_config()
-    heads, d = getattr(config, "num_attention_heads", 1), config.hidden_size
-    head = getattr(config, "head_dim", None) or d // heads
+    model, config = LanguageModel(module), module.config.get_text_config()
+    blocks, d = model.blocks, model.width
     return ModelSize(
         module.num_parameters(),
         sum(parameter.numel() for parameter in blocks.parameters()) / len(blocks),
@@ -48,7 +47,7 @@ def model_size(ref: ModelRef) -> ModelSize:
         d,
         getattr(config, "intermediate_size", None) or 4 * d,
         config.vocab_size,
-        2 * head * (getattr(config, "num_key_value_heads", None) or heads),
+        model.past_width,
     )
 
 

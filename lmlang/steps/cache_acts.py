@@ -111,7 +111,7 @@ class CacheActs(OnDevice):
 
     def _write_sequences(self, draft: Draft) -> list[dict[str, Any]]:
         from lmlang.models.load import load_tokenizer
-        from lmlang.steps.sampling import sample_rows
+        from lmlang.steps.reading.sampling import sample_rows
 
         tokenizer, corpus = load_tokenizer(self._ref), draft.input("corpus")
         parts = [(lang, split) for split, langs in draft.facts["splits"].items() for lang in langs]
@@ -140,7 +140,7 @@ class CacheActs(OnDevice):
         return counts
 
     def _write_activations(self, draft: Draft, counts: list[dict[str, Any]]) -> None:
-        from lmlang.steps.activations import Activations, payload_path, payload_writer
+        from lmlang.steps.reading.activations import Activations, payload_path, payload_writer
 
         source = Activations(draft.artifact, self.device, self.batch_size, staged=draft.path)
         layers, total = draft.facts["layers"], sum(count["kept"] for count in counts)

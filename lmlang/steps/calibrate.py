@@ -1,8 +1,8 @@
 from lmlang.errors import LmlangError
 from lmlang.steps.base import Facts, Inputs
 from lmlang.steps.checks import require_split
-from lmlang.steps.generating import Generating
 from lmlang.steps.params import Count
+from lmlang.steps.steering.options import Generating
 from lmlang.store import Draft
 
 
@@ -33,7 +33,7 @@ class Calibrate(Generating):
         return facts | {"calibrated": ["strength"] if given else ["layer", "strength"]}
 
     def run(self, draft: Draft) -> None:
-        from lmlang.steps.calibration_run import CalibrationRun
+        from lmlang.steps.steering.calibration import CalibrationRun
 
         run = CalibrationRun(self, draft.artifact)
         run.search()

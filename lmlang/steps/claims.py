@@ -55,7 +55,7 @@ class Claims(Step):
     def run(self, draft: Draft) -> None:
         from pathlib import Path
 
-        from lmlang.steps import intrinsic_claims, steering_claims, steering_evidence
+        from lmlang.steps.verdicts import intrinsic, steering, steering_evidence
 
         given = [draft.input(role) for role in draft.artifact.inputs]
         # Deltas stand for what they were made from, whose resamples the rules need.
@@ -72,10 +72,10 @@ class Claims(Step):
             own = [result for result in results if result.facts["model"] == model]
             evidence: object
             if own[0].kind in _STEERING:
-                claims, evidence = steering_claims.CLAIMS, steering_evidence.Evidence(own)
+                claims, evidence = steering.CLAIMS, steering_evidence.Evidence(own)
             else:
-                claims = intrinsic_claims.CLAIMS
-                evidence = intrinsic_claims.Evidence(own, *draft.facts["langs"])
+                claims = intrinsic.CLAIMS
+                evidence = intrinsic.Evidence(own, *draft.facts["langs"])
             for number, claim in enumerate(claims, 1):
                 rows.append(
                     {"model": model, "number": number, **claim.judge(evidence, kinds.get(model))}

@@ -9,7 +9,7 @@ from lmlang.errors import LmlangError
 from lmlang.models.locate import ModelRef
 from lmlang.steps.base import Facts, Inputs
 from lmlang.steps.checks import MODEL_FACTS, inherit, pick_layers, require_same_model
-from lmlang.steps.kinds import RunsModel
+from lmlang.steps.mixins import RunsModel
 from lmlang.steps.params import Layers
 from lmlang.store import Artifact, Draft
 

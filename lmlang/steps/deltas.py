@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from lmlang.console import note
 from lmlang.errors import LmlangError, listing
 from lmlang.steps.base import Facts, Inputs, Step
-from lmlang.steps.contests import Contest, Figure, Scored, contests, selected_layers
+from lmlang.steps.scoring.contests import Contest, Figure, Scored, contests, selected_layers
 from lmlang.store import Artifact, Draft
 
 if TYPE_CHECKING:

@@ -23,8 +23,8 @@ from lmlang.models.locate import ModelRef
 from lmlang.models.vocabulary import Segment, Vocabulary
 from lmlang.sae.base import Sae
 from lmlang.sae.files import layer_file, load_sae
-from lmlang.steps.activations import Activations
-from lmlang.steps.walk import bytes_per_layer, layer_groups
+from lmlang.steps.reading.activations import Activations
+from lmlang.steps.reading.walk import bytes_per_layer, layer_groups
 from lmlang.store import Draft
 
 if TYPE_CHECKING:

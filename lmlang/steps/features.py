@@ -13,7 +13,7 @@ from lmlang.steps.checks import (
     pick_layers,
     require_same_model,
 )
-from lmlang.steps.kinds import RunsModel
+from lmlang.steps.mixins import RunsModel
 from lmlang.steps.params import Commas, Count, Layers, as_list
 from lmlang.store import Draft
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Literal
 from lmlang.errors import LmlangError
 from lmlang.steps.base import Facts, Inputs
 from lmlang.steps.checks import describe_comparison
-from lmlang.steps.kinds import WalksLanguages
+from lmlang.steps.mixins import WalksLanguages
 from lmlang.steps.params import Languages, Layers, Split
 from lmlang.store import Draft
 
 if TYPE_CHECKING:
-    from lmlang.steps.walk import FeatureWalk
+    from lmlang.steps.reading.walk import FeatureWalk
 
 MEANS_FILE = "means.safetensors"
 
@@ -48,7 +48,7 @@ class Langvec(WalksLanguages):
         }
 
     def walk(self, draft: Draft) -> FeatureWalk:
-        from lmlang.steps.walk import FeatureWalk, Sums
+        from lmlang.steps.reading.walk import FeatureWalk, Sums
 
         return FeatureWalk(draft, self.split, self.device, self.batch_size, Sums)
 

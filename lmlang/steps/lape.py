@@ -6,12 +6,12 @@ from pydantic import Field
 
 from lmlang.steps.base import Facts, Inputs
 from lmlang.steps.checks import describe_comparison
-from lmlang.steps.kinds import WalksLanguages
+from lmlang.steps.mixins import WalksLanguages
 from lmlang.steps.params import Count, Languages, Layers, Share, Split
 from lmlang.store import Draft
 
 if TYPE_CHECKING:
-    from lmlang.steps.walk import FeatureWalk
+    from lmlang.steps.reading.walk import FeatureWalk
 
 
 class Lape(WalksLanguages):
@@ -55,7 +55,7 @@ class Lape(WalksLanguages):
         return describe_comparison(inputs, self.langs, self.layers, self.split)
 
     def walk(self, draft: Draft) -> FeatureWalk:
-        from lmlang.steps.walk import FeatureWalk, Firings
+        from lmlang.steps.reading.walk import FeatureWalk, Firings
 
         return FeatureWalk(draft, self.split, self.device, self.batch_size, Firings)
 

@@ -14,9 +14,9 @@ from lmlang.errors import LmlangError, listing
 from lmlang.languages import require_languages
 from lmlang.metrics import comet_env
 from lmlang.steps.base import Facts, Inputs, OutsideId, flag
-from lmlang.steps.metric_models import MetricModel, cache_folder
 from lmlang.steps.outputs import Outputs, ReadsOutputs
 from lmlang.steps.params import Commas, OnDevice, Seed, SortedSet
+from lmlang.steps.scoring.metric_models import MetricModel, cache_folder
 from lmlang.store import Artifact, Draft
 
 if TYPE_CHECKING:
@@ -171,8 +171,8 @@ class Score(ReadsOutputs, OnDevice):
                 _prepared.add(key)
 
     def run(self, draft: Draft) -> None:
-        from lmlang.steps.judging import trained_identifier
-        from lmlang.steps.scoring import Scoring
+        from lmlang.steps.scoring.judging import trained_identifier
+        from lmlang.steps.scoring.run import Scoring
 
         for model in self._models().values():
             model.fetch()

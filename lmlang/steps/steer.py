@@ -8,8 +8,8 @@ from lmlang.languages import require_languages
 from lmlang.steps.base import Facts, Inputs, Step, flag
 from lmlang.steps.calibrate import Calibrate
 from lmlang.steps.checks import pick_languages, require_split
-from lmlang.steps.generating import Generating
 from lmlang.steps.params import Commas, Count, Seed, SortedSet, Split, as_list
+from lmlang.steps.steering.options import Generating
 from lmlang.store import Artifact, Draft
 
 Prompt = Annotated[str, Field(min_length=1)]
@@ -135,12 +135,12 @@ class Steer(Generating):
         return list(self.prompt_langs or ())
 
     def run_shard(self, planned: Artifact, shard: str) -> None:
-        from lmlang.steps.sweep import Sweep
+        from lmlang.steps.steering.sweep import Sweep
 
         Sweep(self, planned).generate([shard])
 
     def run(self, draft: Draft) -> None:
-        from lmlang.steps.sweep import Sweep
+        from lmlang.steps.steering.sweep import Sweep
 
         sweep, langs = Sweep(self, draft.artifact), self.shards(draft.artifact)
         sweep.generate(langs)

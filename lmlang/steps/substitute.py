@@ -19,7 +19,7 @@ from lmlang.steps.checks import (
     require_intervenable,
     require_split,
 )
-from lmlang.steps.kinds import RunsModel
+from lmlang.steps.mixins import RunsModel
 from lmlang.steps.params import Count, Languages, Layers, Seed, Split
 from lmlang.store import Artifact, Draft
 
@@ -107,7 +107,7 @@ class Substitute(RunsModel):
         from lmlang.models.batches import batch_tokens
         from lmlang.models.load import load_model, load_tokenizer
         from lmlang.sae.files import layer_file, load_sae
-        from lmlang.steps.walk import bytes_per_layer, layer_groups
+        from lmlang.steps.reading.walk import bytes_per_layer, layer_groups
 
         ref, layers = ModelRef.of(drafts[0].facts), drafts[0].facts["layers"]
         module = import_module(f"lmlang.steps.measures.{self.measure}")

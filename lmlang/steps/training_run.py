@@ -20,9 +20,9 @@ from lmlang.sae.base import Sae, SaeConfig
 from lmlang.sae.files import layer_file, save_sae
 from lmlang.sae.mixer import Layered, Supply, mixed_batches, prefetched, quotas
 from lmlang.sae.trainer import Schedule, Trainer
-from lmlang.steps.activations import CHUNK_TOKENS, Activations
+from lmlang.steps.reading.activations import CHUNK_TOKENS, Activations
+from lmlang.steps.reading.walk import layer_groups
 from lmlang.steps.train import Train, usual_batch, usual_steps
-from lmlang.steps.walk import layer_groups
 from lmlang.store import Draft
 from lmlang.store.files import replacing
 

@@ -13,7 +13,7 @@ from lmlang.models.model import LanguageModel
 from lmlang.models.tokens import Tokenizer, Window
 from lmlang.sae.base import Sae
 from lmlang.steps.checks import SEQUENCE_FACTS, inherit
-from lmlang.steps.sampling import sample_rows
+from lmlang.steps.reading.sampling import sample_rows
 from lmlang.store import Draft
 
 if TYPE_CHECKING:

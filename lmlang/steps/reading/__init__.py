@@ -1,0 +1,1 @@
+"""Reading text and activations, for the steps that take them."""

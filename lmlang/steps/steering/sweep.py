@@ -1,0 +1,126 @@
+"""A steer job's settings and outputs. Each batch is saved, so that a killed sweep resumes."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from lmlang.console import note, progress
+from lmlang.models.generate import Request
+from lmlang.steps.steering.directions import random_like
+from lmlang.steps.steering.examples import Example
+from lmlang.steps.steering.speaker import Speaker
+from lmlang.store import Artifact
+from lmlang.store.files import write_json
+
+if TYPE_CHECKING:
+    from lmlang.steps.steer import Steer
+
+Setting = dict[str, Any]  # the columns that all of a setting's rows share
+_UNSTEERED = dict.fromkeys(("layer", "strength", "from_lang", "relative_length"))
+
+
+class Sweep:
+    def __init__(self, step: Steer, planned: Artifact) -> None:
+        self.step, self.planned = step, planned
+        self.speaker = Speaker(step, planned.input("langvec"))
+        self.folder = planned.store.work_folder(planned.id) / "outputs"
+        self.examples = [Example(row, text, {}) for row, text in enumerate(step.prompt or ())]
+        if step.task:
+            wanted = (step.split, step.to or (), step.limit, step.seed)
+            self.examples = self.speaker.examples(planned.input("corpus"), *wanted)
+        self._part = cache(self._plan)
+
+    def generate(self, langs: Sequence[str]) -> None:
+        """Whatever is not yet saved for these prompt languages, in batches that they share."""
+        places = []
+        for lang in langs:
+            saved = self._saved(lang)
+            places += [(lang, at) for at in range(len(self._part(lang)[0])) if at not in saved]
+        if done := sum(len(self._part(lang)[0]) for lang in langs) - len(places):
+            note(f"resuming with {done:,} outputs already made")
+        requests = [self._part(lang)[0][at] for lang, at in places]
+        step = self.step
+        decoding = replace(self.speaker.decoding, temperature=step.temperature, top_p=step.top_p)
+        with progress("generating", len(requests)) as advance:
+            for batch in self.speaker.generate(requests, decoding):
+                by_lang = defaultdict(list)
+                for index, result in batch.items():
+                    lang, at = places[index]
+                    by_lang[lang].append([at, result.text, result.truncated])
+                for lang, outputs in by_lang.items():
+                    write_json(self.folder / f"{lang}.{uuid.uuid4().hex}.json", outputs)
+                advance(len(batch))
+
+    def rows(self, lang: str) -> list[dict[str, Any]]:
+        saved = self._saved(lang)
+        return [
+            setting
+            | {"row": example.row, "source": example.source, "prompt": prompt}
+            | {"reference": example.references.get(setting["steer_lang"])}
+            | dict(zip(("output", "truncated"), saved[at], strict=True))
+            for setting, prompts, start in self._part(lang)[1]
+            for at, (example, prompt) in enumerate(zip(self.examples, prompts, strict=True), start)
+        ]
+
+    def _saved(self, lang: str) -> dict[int, list[Any]]:
+        files = self.folder.glob(f"{lang}.*.json")
+        return {at: result for file in files for at, *result in json.loads(file.read_bytes())}
+
+    def _plan(self, lang: str) -> tuple[list[Request], list[tuple[Setting, list[str], int]]]:
+        """The requests, and each setting with its prompts and the place of its first request."""
+
+        @cache
+        def prompts(asked: str | None) -> tuple[list[str], list[list[int]]]:
+            texts = [self.speaker.format(lang, e.source, asked) for e in self.examples]
+            return texts, self.speaker.encode(texts)
+
+        # A source gets the same draws in every setting, so that sampled outputs stay paired.
+        seeds = [(self.step.seed, example.row) for example in self.examples]
+        requests: list[Request] = []
+        unsteered: dict[str | None, int] = {}
+        settings = []
+        for setting, vector in self.settings(lang):
+            asked = setting["steer_lang"] if setting["condition"] == "asked" else None
+            (texts, encoded), start = prompts(asked), len(requests)
+            layer = setting["layer"] if vector is not None and vector.any() else None
+            if layer is None:
+                start = unsteered.setdefault(asked, start)
+            if start == len(requests):
+                requests += [
+                    Request(p, layer, vector, s) for p, s in zip(encoded, seeds, strict=True)
+                ]
+            settings.append((setting, texts, start))
+        return requests, settings
+
+    def settings(self, lang: str) -> Iterator[tuple[Setting, Tensor | None]]:
+        step = self.step
+        controls, origin = step.controls or (), step.from_ or lang
+        for to in step.to or ():
+            pair = {"prompt_lang": lang, "steer_lang": to, "length": step.length}
+            for control in (name for name in controls if name != "random"):
+                yield {"condition": control, **pair, **_UNSTEERED}, None
+            for layer, strength in self._strengths(to):
+                ways = {"steered": self.speaker.direction(layer, to, origin, step.length)}
+                if "random" in controls:
+                    ways["random"] = random_like(ways["steered"], [step.seed, layer, *to.encode()])
+                for condition, way in ways.items():
+                    where = {"layer": layer, "strength": strength, "from_lang": origin}
+                    size = {"relative_length": abs(strength) * way.relative_length}
+                    vector = torch.from_numpy(strength * way.vector).float()
+                    yield {"condition": condition, **pair, **where, **size}, vector
+
+    def _strengths(self, to: str) -> list[tuple[int, float]]:
+        if self.step.strength:
+            return list(product(self.step.given_layers(self.planned), self.step.strength))
+        chosen = self.planned.input("calibration").table("calibration", steer_lang=to, chosen=True)
+        return [(row["layer"], row["strength"]) for row in chosen.to_pylist()]

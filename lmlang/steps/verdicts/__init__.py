@@ -1,0 +1,1 @@
+"""Each paper's claims and their rules, for `claims`."""
