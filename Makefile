@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/lmlang recipe run intrinsic_multilingualism
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-slurm: $(READY)
 	LMLANG_TEST_SLURM=1 $(BIN)/pytest tests/test_slurm.py

@@ -6,9 +6,12 @@ import shlex
 import subprocess
 import sys
 
+import pyarrow as pa
 import pytest
+from rich.console import Console
 
 import lmlang
+from lmlang.cli.display import print_table
 from lmlang.steps import STEPS
 
 
@@ -71,7 +74,7 @@ def mismatches(study, standin):
     [
         ("langvec other-model saes", "use inputs of one model"),
         ("lape neurons saes", "use inputs of one site"),
-        ("langvec acts layer2", "has no layer 0, 1, 3; set --layers to some of 2"),
+        ("langvec acts layer2 --layers 0-3", "has no layer 0, 1, 3; set --layers to some of 2"),
         ("substitute layer2 --layers 1", "has no layer 1"),
         ("steer vec --layers 9 --prompt hi", "has no layer 9"),
         ("cache-acts text --model MODEL --layers 3-5", "has no layer 4, 5; choose from 0 to 3"),
@@ -174,3 +177,13 @@ def test_ls_and_show_speak_json(cli, study):
     listed = {row["id"]: row for row in json.loads(cli("ls", "sae", *store).out)}
     assert (listed[study.saes[0].id]["name"], listed[study.saes[0].id]["version"]) == ("saes", 1)
     assert json.loads(cli("show", "saes", *store).out)[1]["params"]["on"] == ["zho_Hans"]
+
+
+@pytest.mark.parametrize(("width", "lines"), [(200, 3), (60, 8)])
+def test_a_table_too_wide_for_the_terminal_becomes_records(width, lines):
+    console = Console(file=io.StringIO(), width=width)
+    row = {f"{lang}_Latn": 1 for lang in ("eng", "fra", "deu", "spa", "ita", "por")}
+    print_table(pa.Table.from_pylist([row | {"name": "a-long-name-that-is-to-be-copied"}]), console)
+    text = console.file.getvalue()
+    assert len(text.splitlines()) == lines
+    assert all(word in text for word in [*row, "a-long-name-that-is-to-be-copied"])

@@ -98,7 +98,8 @@ def test_every_help_has_an_example_and_all_written_commands_are_valid():
 @pytest.mark.parametrize(
     ("line", "expected"),
     [("sel", "select-layers"), ("steer --len", "--length"), ("steer --length d", "dense"),
-     ("steer ve", "vec"), ("show sae", "saes")],
+     ("steer ve", "vec"), ("show sae", "saes"),
+     ("recipe run mul", "multilingual_steering"), ("sql lape_", "lape_firing")],
 )  # fmt: skip
 def test_shell_completion(study, line, expected):
     words = f"lmlang {line}"

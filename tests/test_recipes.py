@@ -54,7 +54,7 @@ def test_a_run_ends_with_results_a_report_and_the_next_scale(cli, write, store):
     assert "Only &lt;b&gt;four" in page
     assert not re.search(r'(src|href)="(?!data:|#)', page)
     figures = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', page)
-    assert len(figures) == 4
+    assert len(figures) == 5
     assert all(ElementTree.fromstring(base64.b64decode(svg)).tag.endswith("svg") for svg in figures)
     vectors = store.resolve("mine.vec")
     assert [vec.input("acts").params["seed"] for vec in vectors] == [0, 1]
@@ -224,3 +224,50 @@ def test_a_report_never_replaces_someone_elses_file(study):
         lmlang.report(study.text, out="notes.html")
     assert lmlang.report(study.text, out="r.html") == lmlang.report(study.acts, out="r.html")
     assert Path("notes.html").read_text() == "mine"
+
+
+SEEDS = """
+vars: {model: null}
+steps:
+  text: {run: corpus, sources: sample, langs: [eng, fra, deu, rus]}
+  acts:
+    {run: cache-acts, inputs: text, matrix: {seed: [1, 0]},
+     model: "${model}", rows: 6, seed: "${seed}"}
+  vec: {run: langvec, inputs: acts}
+  layers: {run: select-layers, inputs: vec}
+"""
+
+
+@pytest.mark.parametrize(
+    ("written", "slip", "message"),
+    [
+        (
+            "[eng, fra, deu, rus]",
+            "eng,fra",
+            "'fra' has no value. Inside {...} a comma ends a value",
+        ),
+        ("rows: 6", "rowz: null", "did you mean 'rows'"),
+        ('"${model}"', "${model}", "quote it"),
+    ],
+)
+def test_a_slip_inside_braces_is_an_error(standin, written, slip, message):
+    Path("seeds.yaml").write_text(SEEDS.replace(written, slip))
+    with pytest.raises(lmlang.LmlangError, match=re.escape(message)):
+        lmlang.recipe_plan("seeds.yaml", set={"model": standin("llama")})
+
+
+def test_seeds_are_told_apart_and_freed_activations_stay_freed(standin, cli):
+    Path("seeds.yaml").write_text(SEEDS)
+    run = ["recipe", "run", "seeds.yaml", "--set", f"model={standin('llama')}"]
+    first = cli(*run, "--figures", "figures")
+    assert "acts (seed 1)" in first.err
+    assert 0 < first.out.index("seed 0") < first.out.index("seed 1")
+    assert "dense (seed 1)" in Path("figures/separability-1.svg").read_text()
+    assert len(lmlang.rm("seeds.acts", keep_dependants=True, dry_run=True)) == len(
+        lmlang.ls("acts")
+    )
+    lmlang.rm("seeds.acts", keep_dependants=True)
+    assert cli(*run).status == 0 and not len(lmlang.ls("acts"))
+    assert "freed" in cli("recipe", "plan", *run[2:]).out
+    assert "stopped" not in cli("recipe", "status").err
+    assert cli(*run, "--set", "vec.pooling=token").status == 0 and len(lmlang.ls("acts")) == 2

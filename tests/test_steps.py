@@ -301,7 +301,7 @@ def test_encoders_are_analysed_but_cannot_be_steered(standin, family):
 def test_layers_chosen_on_dense_vectors_steer_an_sae_trained_only_there(study):
     (chosen,) = lmlang.select_layers(study.vec)
     layers = chosen.table("layer_scores", selected=True)["layer"].to_pylist()
-    sparse = lmlang.langvec(lmlang.train(study.acts, layers=layers, l0=6, steps=5), layers=layers)
+    sparse = lmlang.langvec(lmlang.train(study.acts, layers=layers, l0=6, steps=5))
     made = lmlang.steer(sparse, chosen, prompt="A b", to="fra", max_new_tokens=1)
     assert made.table("generations")["layer"].to_pylist() == layers != list(range(DEPTH))
 

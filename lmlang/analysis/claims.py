@@ -96,7 +96,9 @@ def margin_between(first: float, second: float, margin: float) -> Finding:
 def positive(difference: Summary) -> Finding:
     value, low, high = difference
     if low is None or high is None:
-        return Finding("inconclusive", f"{value:+.1f}, on too few sources for an interval")
+        return Finding(
+            "inconclusive", f"{value:+.1f}, with too few or too alike sources for an interval"
+        )
     return Finding(decide(low > 0, high < 0), f"{value:+.1f} ({low:.1f} to {high:.1f})")
 
 

@@ -1,7 +1,7 @@
 """A figure together with its bootstrap resamples, so that differences of figures are paired."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Estimate:
     draws: np.ndarray  # on the sample, then on each resample; NaN where there were no outputs
     sources: int
     basis: str = ""  # equal for figures whose resamples correspond
+    rate: bool = False  # a share of outputs, rather than a mean of their quality
     least: float = 0  # of the scale, which ends at 100
 
     @property
@@ -38,6 +39,8 @@ class Estimate:
         if self.sources < FEWEST_UNITS:
             return value, None, None
         low, high = percentile_interval(self.draws[1:], self.sources, among)
+        if low == high == 0 and not self.rate:
+            return value, None, None  # nothing shows how far other sources might differ
         if low == high:
             # The sources all agree, but Wilson's bound says what share of others might not.
             reach = 100 * float(wilson_interval(np.array(0), np.array(self.sources))[1])
@@ -47,15 +50,15 @@ class Estimate:
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         draws, sources, basis = _aligned([self, other])
-        return Estimate(draws[0] - draws[1], sources, basis, -100)
+        return Estimate(draws[0] - draws[1], sources, basis, self.rate, -100)
 
     def times(self, factor: float) -> "Estimate":
-        return Estimate(factor * self.draws, self.sources, self.basis, self.least)
+        return replace(self, draws=factor * self.draws)
 
 
 def mean_of(estimates: Iterable[Estimate]) -> Estimate:
-    draws, sources, basis = _aligned(list(estimates))
-    return Estimate(draws.mean(0), sources, basis)
+    draws, sources, basis = _aligned(some := list(estimates))
+    return Estimate(draws.mean(0), sources, basis, some[0].rate)
 
 
 def lead(ours: Iterable[Estimate], theirs: Iterable[Estimate]) -> Summary:

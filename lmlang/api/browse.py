@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lmlang.api.references import Reference, StoreLike, open_store
-from lmlang.console import note
-from lmlang.errors import LmlangError
+from lmlang.errors import LmlangError, suggest
 from lmlang.store import Artifacts
 
 if TYPE_CHECKING:
@@ -21,7 +20,10 @@ def sql(query: str, *, store: StoreLike = None) -> pa.Table:
     """Query the store's tables with DuckDB's SQL, or run a bundled query by its name."""
     from lmlang.store import sql
 
-    return sql.query(open_store(store)[0], sql.bundled_queries().get(query, query))
+    bundled = sql.bundled_queries()
+    if query.isidentifier() and query not in bundled:
+        raise LmlangError(f"'{query}' is no SQL and no bundled query; {suggest(query, bundled)}")
+    return sql.query(open_store(store)[0], bundled.get(query, query))
 
 
 def ls(kind: str | None = None, *, store: StoreLike = None) -> pa.Table:
@@ -52,5 +54,5 @@ def report(
     if figures:
         from lmlang.reports.export import export_figures
 
-        note(f"{export_figures(artifacts, Path(figures))} figures in {figures}, as PDF and SVG")
+        export_figures(artifacts, Path(figures))
     return page

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lmlang.api.references import StoreLike, open_store
@@ -51,6 +52,7 @@ def recipe_run(
     set: Mapping[str, Any] | None = None,
     executor: str = "local",
     jobs: int | None = None,
+    figures: str | os.PathLike[str] | None = None,
     store: StoreLike = None,
     **resources: Any,
 ) -> RecipeResult:
@@ -61,7 +63,12 @@ def recipe_run(
     if jobs is not None and jobs < 1:
         raise LmlangError(f"--jobs {jobs} would run nothing; give 1 or more")
     plan = empty_plan(str(recipe), scale, set or {}, open_store(store)[0], executor, resources)
-    return run_recipe(complete(plan), jobs)
+    result = run_recipe(complete(plan), jobs)
+    if figures:
+        from lmlang.reports.export import export_figures
+
+        export_figures([made for some in result.steps.values() for made in some], Path(figures))
+    return result
 
 
 def recipe_status(

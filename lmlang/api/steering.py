@@ -34,7 +34,7 @@ def steering(
     from lmlang.steps.steering.sweep import Sweep
 
     options = {"to": to, "from_": from_, "layers": layer, "strength": strength, "length": length}
-    wanted = Steer.build({"prompt": "-"} | {k: v for k, v in options.items() if v is not None})
+    wanted = Steer.build({"prompt": "-"} | options)
     opened, given = open_store(store, references)
     jobs = plan(wanted, given, opened)
     if len(jobs) > 1:

@@ -17,6 +17,7 @@ def rm(
     *references: Reference,
     cascade: bool = False,
     keep_dependants: bool = False,
+    dry_run: bool = False,
     store: StoreLike = None,
 ) -> pa.Table:
     """Remove artifacts. It refuses one that others came from, or that a running step needs."""
@@ -29,7 +30,7 @@ def rm(
     opened, ids = open_ids(store, references)
     if not ids:
         raise LmlangError("rm needs an artifact; give its id or name")
-    return pa.Table.from_pylist(remove(opened, ids, cascade, keep_dependants))
+    return pa.Table.from_pylist(remove(opened, ids, cascade, keep_dependants, dry_run))
 
 
 def gc(

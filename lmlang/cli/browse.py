@@ -1,14 +1,20 @@
 """The commands that read the store: sql, ls, show and report."""
 
 import sys
+from typing import TYPE_CHECKING
 
 import click
+from rich.filesize import decimal
 
 from lmlang.api import browse as api
+from lmlang.cli import completion
 from lmlang.cli.display import WithoutPandas, print_json, print_results, print_rows
 from lmlang.cli.options import chosen_store, references, references_argument
 from lmlang.console import printable, stdout
 from lmlang.store.names import KINDS
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 format_option = click.option(
     "--format",
@@ -17,15 +23,36 @@ format_option = click.option(
     default="table",
     help="json is one array of objects.",
 )
+figures_option = click.option(
+    "--figures", type=click.Path(file_okay=False), help="Also write each figure here: PDF and SVG."
+)
 
 
 def example(line: str) -> str:
     return f"\b\nExample:\n  {line}"
 
 
+def _print_listing(listing: "pa.Table", format_: str) -> None:
+    import pyarrow as pa
+
+    if format_ == "table" and len(listing):
+        rows = [
+            {
+                "id": row["id"],
+                "name": row["name"] and row["name"] + f"@{row['version']}" * (row["version"] > 1),
+                "size": decimal(row["bytes"], precision=0),
+                **({"created": row["created"]} if stdout.width >= 140 else {}),
+                "about": row["about"],
+            }
+            for row in listing.to_pylist()
+        ]
+        listing = pa.Table.from_pylist(rows)
+    print_rows(listing, format_)
+
+
 def commands() -> list[click.Command]:
     @click.command(help=api.sql.__doc__, epilog=example('lmlang sql "from substitution"'))
-    @click.argument("query")
+    @click.argument("query", shell_complete=completion.words_or_paths(completion.queries))
     @format_option
     @WithoutPandas()
     def sql(query: str, format_: str) -> None:
@@ -37,7 +64,7 @@ def commands() -> list[click.Command]:
     @format_option
     @WithoutPandas()
     def ls(kind: str | None, format_: str) -> None:
-        print_rows(api.ls(kind, store=chosen_store()), format_)
+        _print_listing(api.ls(kind, store=chosen_store()), format_)
 
     @click.command(epilog=example("lmlang show my-saes"))
     @references_argument()
@@ -50,8 +77,7 @@ def commands() -> list[click.Command]:
         if format_ == "json":
             print_json([artifact.manifest() for artifact in artifacts])
             return
-        lineage = lineage_table(artifacts)
-        print_rows(lineage.drop(["kind", "created"]) if format_ == "table" else lineage, format_)
+        _print_listing(lineage_table(artifacts), format_)
         if format_ == "table":
             print_results(artifacts, curves=True)
             stdout.print("\nTo make it again", style="bold")
@@ -61,7 +87,7 @@ def commands() -> list[click.Command]:
     @click.command(help=api.report.__doc__, epilog=example("lmlang report my-scores --out r.html"))
     @references_argument()
     @click.option("--out", type=click.Path(dir_okay=False), help="By default, in the store.")
-    @click.option("--figures", type=click.Path(file_okay=False), help="A folder for PDFs and SVGs.")
+    @figures_option
     def report(refs: tuple[str, ...], **places: str | None) -> None:
         print(api.report(*references(refs), **places, store=chosen_store()))
 

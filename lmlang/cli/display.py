@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import ContextDecorator
 from datetime import datetime
 from decimal import Decimal
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Literal
 
 from rich import box
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
 
 SUMMARY_ROWS = 40
 _MOST_FOLDED_ROWS = 100
-_MOST_COLUMNS, _COLUMN_WIDTH = 15, 10  # past that many, only those that fit are shown
+_NARROWEST_PROSE = 24
+_NEVER_FOLDED = ("id", "artifact", "name")  # so that they can be copied
 
 
 class WithoutPandas(ContextDecorator):
@@ -68,17 +70,40 @@ def print_table(
     columns = [list(map(cell, column)) for column in values]
     if len(shown) > _MOST_FOLDED_ROWS:
         _print_unfolded(names, numeric, columns, console)
+    elif sum(widths := _least_widths(names, columns)) > console.width:
+        _print_records(names, columns, console)
     else:
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-        for name, right in zip(names, numeric, strict=True):
-            whole = name in ("id", "artifact")  # so that they can be copied
+        for name, right, column, width in zip(names, numeric, columns, widths, strict=True):
             justify: Literal["left", "right"] = "right" if right else "left"
+            whole = all(cell_len(text) < width for text in column)
             table.add_column(Text(name), justify=justify, overflow="fold", no_wrap=whole)
         for row in zip(*columns, strict=True):
             table.add_row(*map(Text, row))
         console.print(table)
     if most is not None and len(rows) > most:
         console.print(f"and {len(rows) - most:,} more rows", style="dim")
+
+
+def _least_widths(names: list[str], columns: list[list[str]]) -> list[int]:
+    """What each column needs to be read, with its gap. Only long text may fold."""
+    longest = [max(map(cell_len, column), default=0) for column in columns]
+    return [
+        2 + max(cell_len(name), most if name in _NEVER_FOLDED else min(most, _NARROWEST_PROSE))
+        for name, most in zip(names, longest, strict=True)
+    ]
+
+
+def _print_records(names: list[str], columns: list[list[str]], console: Console) -> None:
+    """A line per value, for rows that are too wide for the terminal."""
+    table = Table("", "", box=None, show_header=False, pad_edge=False)
+    table.columns[0].style, table.columns[1].overflow = "dim", "fold"
+    for row in zip(*columns, strict=True):
+        for name, text in zip(names, row, strict=True):
+            if text:
+                table.add_row(Text(name), Text(text))
+        table.add_row()
+    console.print(table)
 
 
 def _print_unfolded(
@@ -111,8 +136,10 @@ def print_results(
             print_cards(rows, console)
         elif view.in_terminal:
             subtitle, table = view.table(rows)
-            crowded = table.num_columns > _MOST_COLUMNS
-            fitting = console.width // _COLUMN_WIDTH if crowded else table.num_columns
+            texts = [list(map(cell, column.to_pylist())) for column in table[:SUMMARY_ROWS].columns]
+            ends = accumulate(_least_widths(table.column_names, texts))
+            # A column for each of many languages is cut short. Other tables lose nothing.
+            fitting = sum(end <= console.width or not view.spread for end in ends)
             left_out, table = (
                 table.column_names[fitting:],
                 table.select(table.column_names[:fitting]),

@@ -7,9 +7,9 @@ from typing import Any, Literal, get_args, get_origin
 import click
 from pydantic.fields import FieldInfo
 
+from lmlang.cli import completion
 from lmlang.errors import LmlangError
 from lmlang.steps.base import Step, flag
-from lmlang.store import Store
 
 _MOST_PIPED_CHARACTERS = 1_000_000
 
@@ -29,30 +29,30 @@ def common_options() -> list[click.Parameter]:
     ]
 
 
-def chosen_store(context: click.Context | None = None) -> str | None:
-    return (context or click.get_current_context()).find_root().ensure_object(dict).get("store")
-
-
-def _complete_reference(context: click.Context, _: click.Parameter, start: str) -> list[str]:
-    store = Store(chosen_store(context))
-    return [word for word in [*store.names.all(), *store.ids()] if word.startswith(start)]
+def chosen_store() -> str | None:
+    return click.get_current_context().find_root().ensure_object(dict).get("store")
 
 
 def references_argument(required: bool = False) -> Callable[[Any], Any]:
     metavar = "REF..." if required else "[REF]..."
     return click.argument(
-        "refs", nargs=-1, required=required, metavar=metavar, shell_complete=_complete_reference
+        "refs", nargs=-1, required=required, metavar=metavar, shell_complete=completion.stored()
     )
 
 
 def step_parameters(step: type[Step]) -> Iterator[click.Parameter]:
     """click passes on strings, or nothing; converting and defaults are the declaration's job."""
     if step.positional:
-        paths = click.Path(readable=False)  # a source may be no path, but paths are completed
-        yield click.Argument(["arguments"], True, type=paths, nargs=-1, metavar="SOURCE...")
+        known = completion.words_or_paths(completion.corpora if step.makes == "corpus" else tuple)
+        yield click.Argument(
+            ["arguments"], True, nargs=-1, metavar="SOURCE...", shell_complete=known
+        )
     else:
         yield click.Argument(
-            ["arguments"], nargs=-1, metavar="[REF]...", shell_complete=_complete_reference
+            ["arguments"],
+            nargs=-1,
+            metavar="[REF]...",
+            shell_complete=completion.stored(step.takes),
         )
     own_first = sorted(
         step.model_fields.items(), key=lambda item: item[0] not in step.__annotations__
@@ -81,6 +81,7 @@ def _option(key: str, field: FieldInfo, repeatable: bool) -> click.Option:
         [name, key],
         type=click.Choice(choices) if choices else str,
         metavar=None if choices else key.rstrip("_").rpartition("_")[2].upper(),
+        shell_complete=None if choices else completion.words_or_paths(),
         multiple=True,
         callback=None if repeatable else _at_most_once,
         help=text,

@@ -7,9 +7,11 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import click
+from rich.filesize import decimal
 
 from lmlang.api import recipes as api
-from lmlang.cli.browse import example, format_option
+from lmlang.cli import completion
+from lmlang.cli.browse import example, figures_option, format_option
 from lmlang.cli.display import print_results, print_rows, print_table
 from lmlang.cli.options import chosen_store
 from lmlang.console import duration, note, printable, stdout
@@ -19,7 +21,11 @@ from lmlang.recipe.resources import EXECUTORS, Resources
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_JOBS = "How many steps run at once, one per GPU. By default 1, and on Slurm all that can."
+_JOBS = (
+    "How many steps run at once, one per GPU. By default 1, and on Slurm all that can. Each loads "
+    "its own model, so a small recipe on a CPU gets slower."
+)
+_RECIPES = completion.words_or_paths(completion.recipes)
 
 
 def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -27,7 +33,7 @@ def _recipe_options(function: Callable[..., None]) -> Callable[..., None]:
     for decorate in (
         click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help=setting),
         click.option("--scale", help="One of the recipe's scales. By default, its first."),
-        click.argument("recipe", metavar="NAME_OR_FILE"),
+        click.argument("recipe", metavar="NAME_OR_FILE", shell_complete=_RECIPES),
     ):
         function = decorate(function)
     return function
@@ -45,15 +51,9 @@ def _executor_options(*resources: str) -> Callable[[Callable[..., None]], Callab
     return decorate
 
 
-def _size(count: float | None) -> str:
-    for unit, name in (1e12, "TB"), (1e9, "GB"), (1e6, "MB"):
-        if count and count >= unit:
-            return f"{count / unit:.{1 if count < 10 * unit else 0}f} {name}"
-    return "<1 MB" if count else ""
-
-
 def _summed(step: str, command: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
     seconds, disk = (sum(row[key] or 0 for row in rows) for key in ("seconds", "disk"))
+    memory = max(row["memory"] or 0 for row in rows)
     statuses = [row["status"] for row in rows]
     mixed = f"{statuses.count('done')} of {len(rows)} done"
     return {
@@ -61,8 +61,8 @@ def _summed(step: str, command: str, rows: list[dict[str, Any]]) -> dict[str, An
         "command": command,
         "status": statuses[0] if len(set(statuses)) == 1 else mixed,
         "time": duration(max(seconds, 1)) if seconds else "",
-        "memory": _size(max(row["memory"] or 0 for row in rows)),
-        "disk": _size(disk),
+        "memory": decimal(round(memory)) if memory else "",
+        "disk": decimal(round(disk)) if disk else "",
         "flags": "; ".join(dict.fromkeys(row["flags"] for row in rows if row["flags"])),
     }
 
@@ -126,10 +126,13 @@ def group() -> click.Group:
     @_recipe_options
     @_executor_options(*Resources.model_fields)
     @click.option("--jobs", type=int, help=_JOBS)
+    @figures_option
     def run(recipe: str, scale: str | None, settings: tuple[str, ...], **options: Any) -> None:
         result = api.recipe_run(recipe, **_arguments(scale, settings), **_given(options))
         print_results(result.main)
-        lines = ["", *([result.caveat, ""] if result.caveat else []), f"Report: {result.report}"]
+        if result.caveat:
+            stdout.print(f"\n{printable(result.caveat)}")
+        lines = ["", f"Report: {result.report}"]
         if result.next_scale:
             store = ["--store", where] if (where := chosen_store()) else []
             command = ["lmlang", "recipe", "run", recipe, "--scale", result.next_scale, *store]
@@ -140,7 +143,7 @@ def group() -> click.Group:
             stdout.print(printable(line), soft_wrap=True)
 
     @recipe.command(help=api.recipe_status.__doc__, epilog=example("lmlang recipe status"))
-    @click.argument("recipe", metavar="[NAME_OR_FILE]", required=False)
+    @click.argument("recipe", metavar="[NAME_OR_FILE]", required=False, shell_complete=_RECIPES)
     @click.option("--scale", help="Only runs at this scale.")
     @format_option
     def status(recipe: str | None, scale: str | None, format_: str) -> None:

@@ -15,6 +15,7 @@ _SPARE = {
     "checkpoints": "unfinished steps' checkpoints",
     "unnamed": "artifacts that no name needs",
 }
+_dry_run = click.option("--dry-run", is_flag=True, help="Only list what would go.")
 
 
 def commands() -> list[click.Command]:
@@ -26,11 +27,13 @@ def commands() -> list[click.Command]:
         is_flag=True,
         help="Keep what came from them: to free activations, or to remake a damaged artifact.",
     )
+    @_dry_run
     @format_option
     def rm(refs: tuple[str, ...], format_: str, **options: bool) -> None:
         removed = api.rm(*references(refs), **options, store=chosen_store())
         print_rows(removed, format_)
-        note(f"rm: removed {len(removed):,}, {decimal(sum(removed['bytes'].to_pylist()))}")
+        action = "would remove" if options["dry_run"] else "removed"
+        note(f"rm: {action} {len(removed):,}, {decimal(sum(removed['bytes'].to_pylist()))}")
 
     @click.command(help=api.gc.__doc__, epilog=example("lmlang gc --unnamed --dry-run"))
     @click.option(
@@ -43,7 +46,7 @@ def commands() -> list[click.Command]:
         is_flag=True,
         help="Also remove artifacts that have no name, and that nothing named came from.",
     )
-    @click.option("--dry-run", is_flag=True, help="Only list what would go.")
+    @_dry_run
     @format_option
     def gc(format_: str, **options: bool) -> None:
         found = api.gc(**options, store=chosen_store())

@@ -79,5 +79,6 @@ def hub_errors(repo: str) -> Iterator[None]:
     except (errors.HfHubHTTPError, errors.EntryNotFoundError) as error:
         cause = first_line(error.__cause__ or error)[:160]
         raise LmlangError(
-            f"cannot get {repo} from the Hub ({cause}); check the name and the connection"
+            f"cannot get {repo} from the Hub ({cause}); "
+            "check the name, the connection and `hf auth login`"
         ) from error

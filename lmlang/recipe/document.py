@@ -77,6 +77,15 @@ def read_document(content: bytes, file: str) -> Section:
                 raise LmlangError(f"{file}:{at}: a key must be a plain word")
             if key.value in section:
                 raise LmlangError(f"{file}:{at}: '{key.value}' is given twice; keep one")
+            if (
+                getattr(node, "flow_style", False)
+                and isinstance(value, yaml.ScalarNode)
+                and not (value.value or value.style)
+            ):
+                raise LmlangError(
+                    f"{file}:{at}: '{key.value}' has no value. Inside {{...}} a comma ends a "
+                    'value, so write a list as [a, b] or "a,b"'
+                )
             section[key.value], section.lines[key.value] = convert(value, depth + 1), at
         merged = section.pop("<<", [])  # YAML's merge key: what is written here wins
         for other in merged if isinstance(merged, list) else [merged]:
@@ -90,7 +99,10 @@ def read_document(content: bytes, file: str) -> Section:
         root = yaml.compose(content, Loader=yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise LmlangError(f"{file}:{line}: not valid YAML: {error.problem}") from None
+        hint = '; inside {...} or [...], quote it: "${name}"' * (
+            "but got '{'" in str(error.problem)
+        )
+        raise LmlangError(f"{file}:{line}: not valid YAML: {error.problem}{hint}") from None
     except yaml.YAMLError:
         raise LmlangError(f"{file} is not text in UTF-8 or UTF-16; save it as UTF-8") from None
     except RecursionError:

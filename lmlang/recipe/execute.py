@@ -22,7 +22,7 @@ from lmlang.recipe.work import Work
 from lmlang.recipe.workers import Executor, InProcess, Pool
 from lmlang.reports.html import write_report
 from lmlang.steps.runner import Job, is_made
-from lmlang.store import Artifacts
+from lmlang.store import Artifacts, Store
 from lmlang.store.draft import now
 
 if TYPE_CHECKING:
@@ -103,11 +103,11 @@ def _name_finished(plan: Plan, skip: set[str]) -> dict[str, Artifacts]:
     ids: dict[tuple[str, str], dict[str, None]] = {}
     for task, jobs in plan.tasks:
         ids.setdefault((task.key, task.name), {}).update({job.artifact.id: None for job in jobs})
-    finished = {}
+    finished, store = {}, Store(plan.store.path)  # which knows nothing that is only planned
     for (key, name), own in ids.items():
         if key not in skip and is_made(plan.store, own):
             plan.store.names.assign(name, list(own), now())
-            finished[key] = Artifacts(map(plan.store.get, own))
+            finished[key] = Artifacts(map(store.get, own))
     return finished
 
 

@@ -18,9 +18,11 @@ def build_graph(plan: Plan, shards: Callable[[Job, Resources], int]) -> Graph:
     """`shards` says into how many pieces a job is split at most."""
     graph: Graph = {}
     makers: dict[str, Work] = {}
+    freed = plan.freed()
 
     def add(task: Task, label: str, jobs: list[Job]) -> None:
         new = [j for j in jobs if not plan.store.has(j.artifact.id) and j.artifact.id not in makers]
+        new = [job for job in new if job.artifact.id not in freed]
         for first in (first for job in new for first in job.before):
             add(task, f"{task.label}: {first.step.command}", [first])
         groups: dict[str, list[Job]] = {}

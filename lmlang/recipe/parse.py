@@ -38,10 +38,15 @@ class Task:
     name: str
     source: Section
     resources: Resources
+    varied: tuple[str, ...]  # the axes that have several values
 
     @property
     def label(self) -> str:
-        values = ", ".join(str(_first(value)) for value in self.point.values())
+        values = ", ".join(
+            str(_first(value)) if axis == "model" else f"{axis} {_first(value)}"
+            for axis, value in self.point.items()
+            if axis in self.varied
+        )
         return f"{self.key} ({values})" if values else self.key
 
     def error(self, problem: object) -> LmlangError:
@@ -208,6 +213,7 @@ def _expand(key: str, step: Section, values: dict[str, Any], prefix: str, room: 
     if [] in matrix.values() or math.prod(map(len, axes.values())) > room:
         raise step.error("matrix", f"{key}: a recipe expands to between 1 and {MAX_TASKS:,} steps")
     overrides = {k.partition(".")[2]: v for k, v in values.items() if k.startswith(f"{key}.")}
+    varied = tuple(axis for axis in axes if axes[axis][1:])
     asked = overrides.pop("resources", None)
     tasks = []
     for chosen in product(*axes.values()):
@@ -215,7 +221,7 @@ def _expand(key: str, step: Section, values: dict[str, Any], prefix: str, room: 
         written = {k: _fill(step[k], values | point, step, k) for k in step if k not in _STEP_KEYS}
         params = {flag(k)[2:]: v for k, v in [*written.items(), *overrides.items()]}
         try:
-            built = STEPS[command].build({k: v for k, v in params.items() if v is not None})
+            built = STEPS[command].build(params)
         except ParameterError as error:
             place = next((k for k in step if flag(k) == flag(error.key)), "run")
             option = f".{flag(error.key)[2:]}" if error.key else ""
@@ -225,7 +231,7 @@ def _expand(key: str, step: Section, values: dict[str, Any], prefix: str, room: 
         except LmlangError as error:
             raise step.error("name", str(error)) from None
         resources = _resources(step, values | point, asked)
-        tasks.append(Task(key, point, built, step.names("inputs"), name, step, resources))
+        tasks.append(Task(key, point, built, step.names("inputs"), name, step, resources, varied))
     return tasks
 
 

@@ -26,6 +26,21 @@ class Plan:
     def asks_for_gpus(self) -> bool:
         return any((self.resources | task.resources).gpus for task in self.recipe.tasks)
 
+    def freed(self) -> set[str]:
+        """Results that were removed after all that needs them was made, and so are not remade."""
+        needed: set[str] = set()  # by something still to be made
+        used: set[str] = set()
+        freed = set()
+        for task, jobs in reversed(self.tasks):
+            for artifact in (each.artifact for job in jobs for each in (job, *job.before)):
+                missing, shown = not self.store.has(artifact.id), task.key in self.recipe.main
+                if artifact.id in needed or (missing and (shown or artifact.id not in used)):
+                    needed.update([artifact.id, *artifact.inputs.values()])
+                elif missing:
+                    freed.add(artifact.id)
+                used.update(artifact.inputs.values())
+        return freed - needed
+
     def devices(self) -> AbstractContextManager[None]:
         """While open, `auto` is decided for the machines that will compute, not for this one."""
         if self.executor != "slurm":

@@ -67,7 +67,7 @@ def recipe_status(store: Store, source: str | None, scale: str | None) -> pa.Tab
     else:
         raise LmlangError(f"{store.path} records no such run; start one with `lmlang recipe run`")
     driven = _is_held(path.with_suffix(".lock"))
-    unfinished = any(not is_made(store, row["keys"]) for row in run["work"])
+    unfinished = any(r["status"] != "done" and not is_made(store, r["keys"]) for r in run["work"])
     queued = queue(store) if run["executor"] == "slurm" and unfinished else []
     rows = [_row(store, row, driven, queued) for row in run["work"]]
     done = sum(row["status"] == "done" for row in rows)

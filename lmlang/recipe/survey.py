@@ -66,6 +66,7 @@ class _Survey:
         self.flags: dict[int, list[str]] = {}  # these three are by `id` of a task
         self.jobs: dict[int, list[Job]] = {}
         self.guessed: set[int] = set()  # planned on an assumption, so their ids are not known
+        self.freed: set[str] = set()
         self.texts = Texts(plan)
         self.notes: dict[str, None] = {}
 
@@ -110,6 +111,7 @@ class _Survey:
     def rows(self) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = []
         seen: set[str] = set()
+        self.freed = self.plan.freed() if len(self.jobs) == len(self.plan.recipe.tasks) else set()
         for task in self.plan.recipe.tasks:
             flags = self.flags[id(task)]
             if id(task) not in self.jobs:
@@ -125,11 +127,12 @@ class _Survey:
     def _row(self, task: Task, job: Job, new: list[Job], repeated: bool) -> dict[str, Any]:
         step, planned, flags = job.step, job.artifact, self.flags[id(task)]
         status = "done" if self.plan.store.has(planned.id) else "to do"
+        status = "freed" if planned.id in self.freed else status
         row: dict[str, Any] = {"step": task.label, "command": step.command, "status": "unknown"}
         if id(task) not in self.guessed:
             inputs = " ".join(planned.inputs.values())
             row |= {"artifact": planned.id, "status": status, "inputs": inputs}
-        if status == "done" or repeated:
+        if status != "to do" or repeated:
             return row | {"seconds": 0, "disk": 0, "flags": ""}
         machine, asked = self.machine, self.plan.resources | task.resources
         if self.elsewhere and machine.gpu:

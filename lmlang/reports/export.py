@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from lmlang.console import note
 from lmlang.errors import LmlangError
 from lmlang.reports.figures import CREATOR, draw
 from lmlang.reports.listing import with_ancestors
@@ -11,8 +12,8 @@ from lmlang.store import Artifact
 from lmlang.store.files import replacing
 
 
-def export_figures(artifacts: Sequence[Artifact], folder: Path) -> int:
-    """Writes QUERY-N.pdf and .svg, numbered as in the report's section. Gives the count."""
+def export_figures(artifacts: Sequence[Artifact], folder: Path) -> None:
+    """Writes QUERY-N.pdf and .svg, numbered as in the report's section."""
     files = {
         folder / f"{view.query}-{number}.{format_}": content
         for view, rows in views_with_rows(with_ancestors(artifacts))
@@ -27,4 +28,4 @@ def export_figures(artifacts: Sequence[Artifact], folder: Path) -> int:
     for path, content in files.items():
         with replacing(path) as temporary:
             temporary.write_bytes(content)
-    return len(files) // 2
+    note(f"{len(files) // 2} figures in {folder}, as PDF and SVG")

@@ -36,16 +36,15 @@ def draw(kind: Kind, rows: list[Row], format_: str = "svg") -> Iterator[bytes]:
     painters: dict[type, Any] = {
         Lines: _lines, HeatMap: _heat_maps, DeltaMap: _delta_maps, Bars: _bars, Scatter: _scatters
     }  # fmt: skip
-    groups = grouped(rows, kind.figures)
+    keys = kind.figures if isinstance(kind, Lines) else (*kind.figures, "variant")
+    groups = grouped(rows, keys)
     for some in groups.values():
         with rc_context(_STYLE), warnings.catch_warnings():
             if format_ == "svg":
                 warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             figure = painters[type(kind)](kind, some)
             if len(groups) > 1 or len(kind.figures) > 1:
-                title = textwrap.fill(
-                    _title(some[0], kind.figures), int(13 * figure.get_figwidth())
-                )
+                title = textwrap.fill(_title(some[0], keys), int(13 * figure.get_figwidth()))
                 figure.suptitle(title, fontsize=9, fontweight="bold")
             file, date = io.BytesIO(), "Date" if format_ == "svg" else "CreationDate"
             figure.savefig(file, format=format_, metadata={"Creator": CREATOR, date: None})
@@ -83,7 +82,9 @@ _PHRASES = {
 
 
 def _title(row: Row, keys: Sequence[str]) -> str:
-    words = (_TITLES.get(key, "{}").format(row[key]) for key in keys if row[key] is not None)
+    words = (
+        _TITLES.get(key, "{}").format(row[key]) for key in keys if row.get(key) not in (None, "")
+    )
     return ", ".join(_PHRASES.get(word, word) for word in words)
 
 
@@ -100,7 +101,7 @@ def _lines(kind: Lines, rows: list[Row]) -> Figure:
             if name in controls:
                 style = _control_style(controls.index(name))
             else:
-                style = _line_style(names.index(name), len(names), len(points))
+                style = _line_style(names, name, len(points))
             for level in (row[kind.y] for row in points if row[kind.x] is None):
                 if "control" in points[0]:
                     handles[name] = axes.axhline(level, **style, markevery=[])
@@ -112,7 +113,9 @@ def _lines(kind: Lines, rows: list[Row]) -> Figure:
             twins = [
                 a for (same, a), ps in lines.items() if same == name and ps[-1][kind.x] is not None
             ]
-            label = f"{name} ({artifact})" if len(twins) > 1 else str(name)
+            label = (
+                f"{name} ({points[0].get('variant') or artifact})" if len(twins) > 1 else str(name)
+            )
             if artifact in twins[1:]:
                 style["linestyle"] = ("--", ":")[twins.index(artifact) % 2 - 1]
             x = _column(points, kind.x)
@@ -125,17 +128,23 @@ def _lines(kind: Lines, rows: list[Row]) -> Figure:
         for place in {row[kind.x] for row in some if kind.marked and row[kind.marked]}:
             handles[kind.marked or ""] = axes.axvline(place, color="black", ls=":", linewidth=1)
         axes.set(xlabel=kind.x.replace("_", " "), ylabel=kind.label)
+        if kind.from_zero:
+            axes.set_ylim(0, 1.1 * _column(rows, kind.y).max() or 1)
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         axes.grid(alpha=0.25)
     _legend(figure, handles)
     return figure
 
 
-def _line_style(index: int, count: int, points: int) -> dict[str, Any]:
-    """Many series are layers or the like, and read best as a gradient."""
-    colour = _COLOURS[index] if count <= len(_COLOURS) else colormaps["viridis"](index / count)
-    marker = _MARKERS[index % len(_MARKERS)] if points <= 32 else ""
-    return {"color": colour, "marker": marker, "markersize": 3.2, "linewidth": 1.3}
+def _line_style(names: list[Any], name: Any, points: int) -> dict[str, Any]:
+    """Many layers read best as a gradient. Many names share colours, and differ in their dashes."""
+    index = names.index(name)
+    lap, place = divmod(index, len(_COLOURS))
+    style: dict[str, Any] = {"color": _COLOURS[place], "linestyle": ("-", "--", "-.", ":")[lap % 4]}
+    if len(names) > len(_COLOURS) and isinstance(name, int):
+        style = {"color": colormaps["viridis"](index / len(names))}
+    marker = _MARKERS[(place + lap) % len(_MARKERS)] if points <= 32 else ""
+    return style | {"marker": marker, "markersize": 3.2, "linewidth": 1.3}
 
 
 def _control_style(index: int) -> dict[str, Any]:
@@ -214,7 +223,7 @@ def _bars(kind: Bars, rows: list[Row]) -> Figure:
         for (name,), bars in grouped(some, [kind.series]).items():
             at, width = names.index(name), 0.8 / len(names)
             x = np.array([xs.index(row[kind.x]) for row in bars]) - 0.4 + (at + 0.5) * width
-            colour = _line_style(at, len(names), 0)["color"]
+            colour = _line_style(names, name, 0)["color"]
             handles[name] = axes.bar(x, _column(bars, kind.y), width, color=colour)
             axes.vlines(x, *_interval(bars, kind.y), color="black", linewidth=0.8)
         axes.axhline(0, color="black", linewidth=0.6)

@@ -30,6 +30,8 @@ def write_report(
         out = everything[0].store.path / "reports" / f"report-{digest[:12]}.html"
         if out.exists():
             return out
+    elif out.suffix.lower() not in (".html", ".htm"):
+        raise LmlangError(f"a report is HTML, so {out} must end in .html; --figures gives PDFs")
     elif out.exists() and not _is_report(out):
         raise LmlangError(f"{out} exists and is not a report of lmlang's; choose another --out")
     page = _render(everything, title, introduction)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from lmlang.reports.variants import variants
 from lmlang.store import Artifact
 from lmlang.store.sql import bundled_queries, query
 
@@ -31,6 +32,7 @@ class Lines:
     label: str = ""
     marked: str | None = None  # a column that is true at the x values to point out
     figures: tuple[str, ...] = ("model",)  # models differ in depth, and have suites of their own
+    from_zero: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,16 @@ class View:
         return self.sql.partition("\n")[0].removeprefix("-- ")
 
     def rows(self, artifacts: Sequence[Artifact]) -> list[Row]:
-        return query(artifacts[0].store, self.sql, only=artifacts).to_pylist()
+        """Those of artifacts that have the same labels get a `variant`, and are sorted by it."""
+        rows = query(artifacts[0].store, self.sql, only=artifacts).to_pylist()
+        alike = grouped(rows, [*_LABELS, "setting", "suites", "topic"]).values()
+        groups = ({row.get("artifact") for row in some} for some in alike)
+        twins = {id_ for group in groups if len(group) > 1 for id_ in group}
+        if not twins or self.cards:
+            return rows
+        names = variants([artifact for artifact in artifacts if artifact.id in twins])
+        rows = [{"variant": names.get(row["artifact"], "")} | row for row in rows]
+        return sorted(rows, key=lambda row: row["variant"])
 
     def table(self, rows: list[Row], whole: bool = False) -> tuple[str, pa.Table]:
         """The rows as a person reads them. A label that never varies moves into the subtitle."""

@@ -67,14 +67,18 @@ class Step(BaseModel):
 
     @classmethod
     def build(cls, params: Mapping[str, Any]) -> Self:
-        """Validates parameters, which may be spelt as flags are (`max-new-tokens`, `from`)."""
+        """Validates parameters, which may be spelt as flags are (`max-new-tokens`, `from`).
+
+        None stands for the default.
+        """
         spellings = {flag(key): key for key in cls.model_fields}
         for key in params:
             if flag(key) not in spellings:
                 hint = suggest(flag(key)[2:], (spelling[2:] for spelling in spellings))
                 raise ParameterError(key, f"{cls.command} has no such option; {hint}")
+        given = {key: value for key, value in params.items() if value is not None}
         try:
-            return cls(**{spellings[flag(key)]: value for key, value in params.items()})
+            return cls(**{spellings[flag(key)]: value for key, value in given.items()})
         except ValidationError as invalid:
             raise ParameterError.of(invalid, f"{cls.command} needs this option") from None
 

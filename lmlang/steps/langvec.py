@@ -28,7 +28,7 @@ class Langvec(WalksLanguages):
     langs: Languages | None = None
     """By default, all of the activations'."""
     layers: Layers = None
-    """By default, all of the activations'."""
+    """By default, all of the activations' that the SAEs have too."""
     split: Split = "train"
     """The text that the vectors are built from."""
 

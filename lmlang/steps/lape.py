@@ -40,7 +40,7 @@ class Lape(WalksLanguages):
     langs: Languages | None = None
     """By default, all of the activations'."""
     layers: Layers = None
-    """By default, all of the activations'."""
+    """By default, all of the activations' that the SAEs have too."""
     split: Split = "test"
     """The text that firing is counted on."""
 

@@ -78,7 +78,7 @@ def execute(jobs: list[Job], store: Store, name: str | None = None) -> Artifacts
     ids = [artifact.id for artifact in made]
     label = f" as {name}@{store.names.assign(name, ids, now())}" if name is not None else ""
     used = dict.fromkeys(id_ for artifact in made for id_ in artifact.inputs.values())
-    source = f" from {', '.join(sorted(used))}" if used else ""
+    source = f" from {listing(sorted(used), 4)}" if used else ""
     outcome = f"made in {duration(time.monotonic() - start)}" if new else "already made"
     note(f"{made[0].step}: {', '.join(ids)}{label}{source}, {outcome}")
     return made

@@ -15,7 +15,7 @@ import torch
 from lmlang.analysis.reconstruction import ExplainedVariance
 from lmlang.console import note, progress
 from lmlang.digests import digest_of
-from lmlang.errors import LmlangError
+from lmlang.errors import LmlangError, listing
 from lmlang.sae.base import Sae, SaeConfig
 from lmlang.sae.files import layer_file, save_sae
 from lmlang.sae.mixer import Layered, Supply, mixed_batches, prefetched, quotas
@@ -76,9 +76,7 @@ class TrainingRun:
         k = options.l0 if options.arch == "topk" else None
         config = SaeConfig(options.arch, len(token), width, draft.facts["per_token"], k)
         schedule = Schedule.of(options, config, self.steps, self.batch)
-        passes = ", ".join(
-            f"{used[lang] / self.sizes[lang]:.1f} of {lang}" for lang in islice(used, 3)
-        )
+        passes = listing((f"{used[lang] / self.sizes[lang]:.1f} of {lang}" for lang in used), 3)
         note(
             f"training {draft.facts['suite']}: {len(layers)} x {width:,} features, "
             f"{self.steps:,} steps of {self.batch:,} tokens (passes: {passes})"

@@ -19,9 +19,7 @@ from lmlang.store.names import ID
 from lmlang.store.store import MARKER, Store
 
 Row = dict[str, Any]
-Spare = tuple[
-    Path, str, list[Path]
-]  # what could go, its sort, and the parts that count for its size
+Spare = tuple[Path, str, list[Path]]  # what could go, its sort, and the parts that give its size
 LEFTOVER, CHECKPOINTS, UNNAMED = "leftover", "checkpoints", "unnamed"
 _DISCARDED = re.compile(r"removed-[0-9a-f]{32}")
 
@@ -89,7 +87,9 @@ def verify(store: Store, only: Sequence[str] | None) -> list[Row]:
     return rows
 
 
-def remove(store: Store, ids: Sequence[str], cascade: bool, keep_dependants: bool) -> list[Row]:
+def remove(
+    store: Store, ids: Sequence[str], cascade: bool, keep_dependants: bool, dry_run: bool
+) -> list[Row]:
     _require_store(store)
     with store.locks.standstill() as in_use:
         lineage = Lineage(store)
@@ -111,7 +111,7 @@ def remove(store: Store, ids: Sequence[str], cascade: bool, keep_dependants: boo
                     "move that out first"
                 )
         rows = [{"id": id_, "bytes": _size(store.folder(id_))} for id_ in doomed]
-        discarded = [_discard(store, store.folder(id_)) for id_ in doomed]
+        discarded = [_discard(store, store.folder(id_)) for id_ in doomed if not dry_run]
     _delete(discarded)
     return rows
 

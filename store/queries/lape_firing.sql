@@ -15,5 +15,5 @@ with results as (
 select artifact, model, suite, coalesce(lang, 'shared by all') as lang, layer,
        count(*) filter (active) as active
 from units
-group by all
-order by model, suite, lang, layer
+group by artifact, model, suite, units.lang, layer
+order by model, suite, units.lang nulls last, layer

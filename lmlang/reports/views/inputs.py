@@ -9,7 +9,7 @@ VIEWS = (
         "sae", "sae_stats", "SAEs on held-out text",
         (
             Lines("layer", "explained_variance", "suite", label="explained variance"),
-            Lines("layer", "l0", "suite", label="L0"),
+            Lines("layer", "l0", "suite", label="L0", from_zero=True),
         ),
     ),
     View(

@@ -52,7 +52,7 @@ class Scored:
         import numpy as np
 
         from lmlang.analysis.estimates import Estimate
-        from lmlang.steps.scoring.tally import RESAMPLES_FILE
+        from lmlang.steps.scoring.tally import RATES, RESAMPLES_FILE
 
         found: dict[Figure, Points] = defaultdict(dict)
         rows = self.artifact.table("pooled_scores").to_pylist()
@@ -60,7 +60,7 @@ class Scored:
             if row["value"] is not None:
                 points = found[Figure(*(row[key] for key in Figure._fields))]
                 points[row["layer"], row["strength"]] = Estimate(
-                    draws, row["sources"], row["basis"]
+                    draws, row["sources"], row["basis"], row["metric"] in RATES
                 )
         return dict(found)
 

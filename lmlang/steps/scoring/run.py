@@ -18,7 +18,6 @@ from lmlang.steps.scoring.tally import SETTING, Measure, Tally
 from lmlang.store import Draft
 from lmlang.store.files import replacing
 
-RATES = ("degenerate", "langid", "langid_raw", "langid_ceiling")
 _CHECKPOINT_EVERY = 4096  # distinct outputs
 
 
@@ -39,7 +38,7 @@ class Scoring:
                 table = generations.table("generations", columns, steer_lang=lang).sort_by("row")
                 if len(table):
                     append(self._score(table, lang, tally))
-        tally.write(self.draft, RATES)
+        tally.write(self.draft)
 
     def _score(self, table: pa.Table, lang: str, tally: Tally) -> dict[str, Any]:
         """Adds one language's settings to the tally, and gives its judgements."""
@@ -92,7 +91,7 @@ class Scoring:
         signatures["degenerate"], rates["degenerate"] = degeneration.SIGNATURE, degenerate
         every = np.ones(len(outputs), bool)
         return judged, [
-            Measure(name, "all", signatures[name], Mean.value, with_counts(hits), every, rate=True)
+            Measure(name, "all", signatures[name], Mean.value, with_counts(hits), every)
             for name, hits in rates.items()
         ]
 

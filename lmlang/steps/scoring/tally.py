@@ -14,6 +14,7 @@ from lmlang.store import Draft
 
 RESAMPLES_FILE = "pooled_resamples.npy"  # a row for each of pooled_scores
 SETTING = ("condition", "length", "layer", "strength", "prompt_lang", "steer_lang")
+RATES = ("degenerate", "langid", "langid_raw", "langid_ceiling")
 _POOL = ("condition", "length", "layer", "strength", "pairs", "steer_lang", "metric", "subset")
 _MOST_UNITS = 4096  # more sources than this are resampled in blocks, to bound the memory
 
@@ -26,7 +27,6 @@ class Measure:
     value_of: Callable[[np.ndarray], np.ndarray]
     statistics: np.ndarray  # (outputs, k)
     counted: np.ndarray  # by output: is it in the subset?
-    rate: bool = False
 
 
 @dataclass
@@ -76,7 +76,7 @@ class Tally:
             values = measure.value_of(sums[:, 1:])
             pool = _Pool(values * outputs, outputs, seen)
             named = {"metric": measure.metric, "subset": measure.subset}
-            figures = _figures(pool, _estimate(pool), measure.rate)
+            figures = _figures(pool, _estimate(pool, measure.metric))
             self._scores.append({**setting, **named, **figures, "signature": measure.signature})
             for lang in (steered, None):
                 shared = self._pools[*common, pairs, lang, *named.values()]
@@ -84,27 +84,28 @@ class Tally:
                 shared.seen = shared.seen | seen
                 shared.parts.append(f"{spoken} {steered} {content}")
 
-    def write(self, draft: Draft, rates: Sequence[str]) -> None:
+    def write(self, draft: Draft) -> None:
         draft.write("scores", self._scores)
         rows, draws = [], []
         for key, pool in self._pools.items():
-            row, estimate = dict(zip(_POOL, key, strict=True)), _estimate(pool)
+            row = dict(zip(_POOL, key, strict=True))
+            estimate = _estimate(pool, row["metric"])
             basis = digest_of([self._resampling, sorted(pool.parts)])[:16]
-            figures = _figures(pool, estimate, row["metric"] in rates)
+            figures = _figures(pool, estimate)
             rows.append(row | figures | {"sources": estimate.sources, "basis": basis})
             draws.append(estimate.draws)
         draft.write("pooled_scores", rows)
         np.save(draft.path / RESAMPLES_FILE, np.array(draws))
 
 
-def _estimate(pool: _Pool) -> Estimate:
+def _estimate(pool: _Pool, metric: str) -> Estimate:
     draws = pool.total / np.where(pool.outputs > 0, pool.outputs, np.nan)
-    return Estimate(draws, int(pool.seen.sum()))
+    return Estimate(draws, int(pool.seen.sum()), rate=metric in RATES)
 
 
-def _figures(pool: _Pool, estimate: Estimate, rate: bool) -> dict[str, Any]:
+def _figures(pool: _Pool, estimate: Estimate) -> dict[str, Any]:
     n, (value, low, high) = int(pool.outputs[0]), estimate.summary()
-    if rate and value is not None and n == estimate.sources:  # independent trials
+    if estimate.rate and value is not None and n == estimate.sources:  # independent trials
         ends = wilson_interval(np.array(round(value * n / 100)), np.array(n))
         low, high = (
             min(value, max(100 * float(ends[0]), 0)),
