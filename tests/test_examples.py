@@ -61,7 +61,8 @@ def test_the_tutorial_runs_and_the_cookbook_answers_on_its_store(standin, cli):
     for query in [*blocks("docs/sql.md", "sql"), "stages"]:
         assert len(lmlang.sql(query)), query
     shown = cli("show", "chosen").out
-    assert "Multilinguality and separability by layer" in shown and "│" in shown
+    top = max(lmlang.sql("layer_scores")["share"].to_pylist())
+    assert "Multilinguality and separability by layer" in shown and f"│ {top:.3g}" in shown
     Path("figures/substitution-1.svg").write_text("my own drawing")
     assert "is not lmlang's" in cli("report", "swapped", "--figures", "figures").error
 

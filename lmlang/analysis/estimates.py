@@ -32,21 +32,20 @@ class Estimate:
     def value(self) -> float:
         return float(self.draws[0].round(9)) + 0.0
 
-    def summary(self, among: int = 1) -> Summary:
-        """The value and its 95% interval, as one of `among`. Too few sources give no interval."""
-        if np.isnan(value := self.value):
-            return None, None, None
-        if self.sources < FEWEST_UNITS:
-            return value, None, None
+    def summary(self) -> Summary:
+        return _summary(self.value, *self.ends())
+
+    def ends(self, among: int = 1) -> tuple[float, float]:
+        """The 95% interval, as one of `among`. With too few sources, NaN."""
+        if np.isnan(value := self.value) or self.sources < FEWEST_UNITS:
+            return np.nan, np.nan
         low, high = percentile_interval(self.draws[1:], self.sources, among)
-        if low == high == 0 and not self.rate:
-            return value, None, None  # nothing shows how far other sources might differ
-        if low == high:
+        if low == high and (self.rate or value):
             # The sources all agree, but Wilson's bound says what share of others might not.
             reach = 100 * float(wilson_interval(np.array(0), np.array(self.sources))[1])
             low, high = value - reach, value + reach
         low, high = max(low, min(self.least, np.nanmin(self.draws))), min(high, 100)
-        return value, min(low, value) + 0.0, max(high, value) + 0.0  # and no -0.0
+        return min(low, value) + 0.0, max(high, value) + 0.0  # and no -0.0
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         draws, sources, basis = _aligned([self, other])
@@ -70,14 +69,16 @@ def lead(ours: Iterable[Estimate], theirs: Iterable[Estimate]) -> Summary:
     others = list(theirs)
     gaps = [[one - other for other in others] for one in ours]
     values = np.array([[gap.value for gap in some] for some in gaps])
-    lows = np.array([[gap.summary(len(gaps))[1] for gap in some] for some in gaps], float)
-    highs = np.array([[gap.summary(len(others))[2] for gap in some] for some in gaps], float)
-    value, low, high = (
-        values.min(1).max(),
-        np.fmax.reduce(lows.min(1)),
-        np.fmin.reduce(highs.max(0)),
-    )
-    return (value, None, None) if np.isnan(low + high) else (value, low, high)
+    lows = np.array([[gap.ends(len(gaps))[0] for gap in some] for some in gaps])
+    highs = np.array([[gap.ends(len(others))[1] for gap in some] for some in gaps])
+    return _summary(values.min(1).max(), np.fmax.reduce(lows.min(1)), np.fmin.reduce(highs.max(0)))
+
+
+def _summary(value: float, low: float, high: float) -> Summary:
+    """A quality that is 0 on every source says nothing of its spread, and gets no interval."""
+    if np.isnan(value):
+        return None, None, None
+    return (value, low, high) if low != high and not np.isnan(low + high) else (value, None, None)
 
 
 def _aligned(estimates: list[Estimate]) -> tuple[np.ndarray, int, str]:

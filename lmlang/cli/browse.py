@@ -16,6 +16,8 @@ from lmlang.store.names import KINDS
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_ROOM_FOR_ABOUT = 40
+
 format_option = click.option(
     "--format",
     "format_",
@@ -47,6 +49,9 @@ def _print_listing(listing: "pa.Table", format_: str) -> None:
             for row in listing.to_pylist()
         ]
         listing = pa.Table.from_pylist(rows)
+        taken = sum(max(len(row[key] or "") for row in rows) for key in ("id", "name"))
+        if stdout.width - taken < _ROOM_FOR_ABOUT:
+            listing = listing.drop(["about"])
     print_rows(listing, format_)
 
 

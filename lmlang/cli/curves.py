@@ -7,6 +7,7 @@ from lmlang.console import printable
 from lmlang.reports.kinds import Lines, Row, View, grouped
 
 _MOST_PANELS, _MOST_SERIES, _FEWEST_POINTS = 4, 8, 4
+_HEIGHT = 12
 _MARKS = list("*o+x#@%&")  # they tell series apart with no colour at all
 
 
@@ -24,6 +25,7 @@ def print_curves(view: View, rows: list[Row], console: Console) -> None:
         if len(lines) > _MOST_SERIES or max(map(len, lines.values())) < _FEWEST_POINTS:
             continue
         xs, ys = ([[row[k] for row in line] for line in lines.values()] for k in (kind.x, kind.y))
+        low, high = min(map(min, ys)), max(map(max, ys))
         drawn = plot_to_string(
             ys,
             xs=xs,
@@ -33,12 +35,15 @@ def print_curves(view: View, rows: list[Row], console: Console) -> None:
             force_ascii_characters=_MARKS,
             color=bool(console.color_system),
             width=min(console.width - 12, 72),
-            height=12,
+            height=_HEIGHT,
+            y_labels=False,  # uniplot rounds them so far that 0.7 can read 1
             x_gridlines=[],
             y_gridlines=[],
         )
         heading = ", ".join(map(str, [f"{view.title} by {kind.x}", *filter(None, labels)]))
         console.print(f"\n{printable(heading)}", style="bold")
-        console.print(Text.from_ansi(drawn), soft_wrap=True)
+        ends = {1: f" {high:.3g}", _HEIGHT: f" {low:.3g}"}
+        for at, line in enumerate(drawn.splitlines()):
+            console.print(Text.from_ansi(line.rstrip() + ends.get(at, "")), soft_wrap=True)
     if len(panels) > _MOST_PANELS:
         console.print(f"`lmlang report` draws all {len(panels)} panels", style="dim")
