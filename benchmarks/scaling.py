@@ -4,6 +4,9 @@ import random
 import shlex
 from pathlib import Path
 
+import pyarrow as pa
+from pyarrow.csv import write_csv
+
 from benchmarks.common import Bench, header, row
 from benchmarks.processes import cost
 from lmlang.corpora.bundled import Sample
@@ -21,9 +24,17 @@ def write_corpus(folder: Path, rows: int) -> Path:
     return folder
 
 
+def write_outputs(folder: Path, seed: int, rows: int) -> Path:
+    sentences = Sample().read("fra_Latn")["text"].to_pylist()
+    outputs, references = (random.Random(n).choices(sentences, k=rows) for n in (seed, 2))
+    write_csv(pa.table({"output": outputs, "reference": references}), folder / f"{seed}.csv")
+    return folder / f"{seed}.csv"
+
+
 def commands(times: int, folder: Path, model: str) -> dict[str, str]:
     """By what grows: the number is the usual size."""
     large, small = (write_corpus(folder / str(rows), rows * times) for rows in (20_000, 500))
+    first, second = (write_outputs(folder, seed, 2000 * times) for seed in (0, 1))
     return {
         "80,000 rows": f"corpus '{large}'",
         "2,000 rows": f"corpus '{small}' --name text",
@@ -38,6 +49,11 @@ def commands(times: int, folder: Path, model: str) -> dict[str, str]:
         "150 outputs": "steer vec --task translate --layers 1 --strength 1 --max-new-tokens 16 "
         "--name outputs",
         "the 150 outputs": "score outputs --metrics langid,chrf --langid train --name scores",
+        "16 prompts": f"calibrate vec --to fra --max-new-tokens 16 --limit {16 * times}",
+        "two files of 2,000 outputs": f"score '{first}' '{second}' --lang fra --metrics chrf "
+        "--name files",
+        "the files' scores": "deltas files --baseline 0.csv",
+        "the 150 outputs' scores": "claims scores",
         "2,000 example tokens": f"features saes --probes tense --example-tokens {2000 * times}",
         "two suites": "compare saes",
         "all that the scores came from": "report scores loss",

@@ -259,3 +259,22 @@ def test_a_step_between_checks_never_reads_a_value_back(arch):
         trainer.step(torch.empty(64, 32, device=meta))
     with pytest.raises((RuntimeError, NotImplementedError), match="meta"):
         trainer.step(torch.empty(64, 32, device=meta))
+
+
+@pytest.mark.parametrize("arch", ARCHS)
+def test_keeping_the_gradients_memory_takes_the_same_steps(arch, monkeypatch):
+    x = torch.randn(640, D, generator=torch.Generator().manual_seed(0))
+    options, config = TrainingOptions(arch=arch, l0=K), SaeConfig(arch, D, WIDTH, k=K)
+    trainers = []
+    for kept_from in (0, 2**40):
+        monkeypatch.setattr("lmlang.sae.trainer._KEPT_BYTES", kept_from)
+        trainer = Trainer(
+            config, options, Schedule.of(options, config, 5, 128), torch.device("cpu")
+        )
+        trainer.start(x, seed=0)
+        for batch in x.split(128):
+            trainer.step(batch)
+        trainers.append(trainer)
+    assert [trainer.sae.W_dec.grad is None for trainer in trainers] == [False, True]
+    kept, fresh = (trainer.sae.state_dict() for trainer in trainers)
+    torch.testing.assert_close(kept, fresh, atol=1e-4, rtol=1e-3)

@@ -72,10 +72,14 @@ class Sparse:
         """(tokens, features) @ (features, d)"""
         return _bag(self.columns, self._row_starts, values, matrix)
 
-    def transposed_times(self, values: Tensor, matrix: Tensor) -> Tensor:
-        """(tokens, features).T @ (tokens, d)"""
+    def gradient_of(self, weight: Tensor, values: Tensor, matrix: Tensor) -> Tensor | None:
+        """(tokens, features).T @ (tokens, d). It is added to `weight.grad` if there is one."""
         order, rows, starts = self._by_column
-        return _bag(rows, starts, values.index_select(0, order), matrix)
+        values = values.index_select(0, order)
+        if not weight.is_leaf or weight.grad is None:
+            return _bag(rows, starts, values, matrix)
+        weight.grad.addmm_(torch.sparse_csr_tensor(starts, rows, values, self.shape[::-1]), matrix)
+        return None
 
     def sampled_product(self, left: Tensor, right: Tensor) -> Tensor:
         """These entries of (tokens, d) @ (features, d).T"""
@@ -127,7 +131,7 @@ class _Encode(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), entries = ctx.saved_tensors, ctx.entries
         to_x = entries.times(grad, weight) if ctx.needs_input_grad[1] else None
-        return None, to_x, entries.transposed_times(grad, x), entries.feature_sums(grad), None
+        return None, to_x, entries.gradient_of(weight, grad, x), entries.feature_sums(grad), None
 
 
 class _Decode(torch.autograd.Function):
@@ -141,4 +145,8 @@ class _Decode(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (values, weight), entries = ctx.saved_tensors, ctx.entries
         grad = grad.contiguous()
-        return entries.sampled_product(grad, weight), entries.transposed_times(values, grad), None
+        return (
+            entries.sampled_product(grad, weight),
+            entries.gradient_of(weight, values, grad),
+            None,
+        )

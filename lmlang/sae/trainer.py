@@ -19,6 +19,7 @@ CHECK_EVERY = 20
 # The slow one moves the penalty's coefficient, until the fast one has nothing left to do.
 _FAST_GAIN, _SLOW_GAIN = 0.2, 0.2
 _CALIBRATION_GAIN, _CALIBRATION_ROUNDS = 0.35, 20
+_KEPT_BYTES = 2**25
 _RELATIVE_BANDWIDTH = 0.3
 _WAKING_GAIN = 0.02  # of the mean activation, added to a dead feature's bias at every step
 
@@ -105,11 +106,18 @@ class Trainer:
             if len(self.ghosts):
                 loss = loss + ghost_loss(sae, self.ghosts, encoded, error)
         loss = loss / len(x)
+        for weight in (sae.W_enc, sae.W_dec) if self._keeps_gradients else ():
+            weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
         loss.backward()
         with torch.no_grad():
             self._update(codes, len(x))
             if self.step_number % CHECK_EVERY == 0 or self.step_number == self.schedule.steps:
                 self._check(loss, codes, target, error)
+
+    @property
+    def _keeps_gradients(self) -> bool:
+        """A large block comes fresh from the system each time, at a third of a step's cost."""
+        return self.device.type == "cpu" and self.sae.W_dec.nbytes >= _KEPT_BYTES
 
     @property
     def _centres_input(self) -> bool:
@@ -130,7 +138,7 @@ class Trainer:
             torch.nn.utils.clip_grad_norm_(sae.parameters(), options.clip)
         self.optimiser.param_groups[0]["lr"] = self.schedule.lr_at(self.step_number)
         self.optimiser.step()
-        self.optimiser.zero_grad()
+        self.optimiser.zero_grad(set_to_none=not self._keeps_gradients)
         self.step_number += 1
         if options.unit_decoder:
             sae.W_dec.div_(sae.W_dec.norm(dim=1, keepdim=True).clamp_(min=1e-12))
