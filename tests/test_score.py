@@ -162,19 +162,12 @@ def test_a_local_classifier_is_used_and_must_know_the_languages(known, tmp_path)
         job.step.prepare()  # as a recipe does, before it generates
 
 
-def test_a_model_counts_by_content_and_a_large_one_is_read_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(metric_models, "_LARGE", 1)
-    monkeypatch.setattr(metric_models, "cache_folder", lambda: tmp_path / "cache")
-
-    def revision(name, content=None):
-        if content:
-            (tmp_path / name).write_text(content)
+def test_a_local_model_counts_by_its_content(tmp_path):
+    def revision(name, content):
+        (tmp_path / name).write_text(content)
         return metric_models.MetricModel(name, "model.bin", "").revision()
 
-    first = revision("one", "weights")
-    assert revision("two", "weights") == first != revision("two", "others")
-    monkeypatch.setattr(metric_models, "file_digest", None)
-    assert revision("one") == first
+    assert revision("one", "weights") == revision("two", "weights") != revision("two", "others")
 
 
 def test_a_model_out_of_reach_stops_the_plan(known, cli):

@@ -91,7 +91,8 @@ def _title(row: Row, keys: Sequence[str]) -> str:
 def _lines(kind: Lines, rows: list[Row]) -> Figure:
     same_scale = not {"metric", "suite"} & set(kind.panels)
     across, size = (4, (2.5, 2.4)) if "metric" in kind.panels else (3, (3.4, 2.7))
-    figure, panels = _grid(rows, kind.panels, across, size, sharey=same_scale)
+    keys = (*kind.panels, "variant") if "suite" in kind.panels else kind.panels
+    figure, panels = _grid(rows, keys, across, size, sharey=same_scale)
     names = [name for (name,) in grouped([r for r in rows if not r.get("control")], [kind.series])]
     controls = [name for (name,) in grouped(rows, [kind.series]) if name not in names]
     handles: dict[str, Any] = {}
@@ -141,7 +142,7 @@ def _line_style(names: list[Any], name: Any, points: int) -> dict[str, Any]:
     index = names.index(name)
     lap, place = divmod(index, len(_COLOURS))
     style: dict[str, Any] = {"color": _COLOURS[place], "linestyle": ("-", "--", "-.", ":")[lap % 4]}
-    if len(names) > len(_COLOURS) and isinstance(name, int):
+    if len(names) > len(_COLOURS) and str(name).rpartition(" ")[2].isdigit():
         style = {"color": colormaps["viridis"](index / len(names))}
     marker = _MARKERS[(place + lap) % len(_MARKERS)] if points <= 32 else ""
     return style | {"marker": marker, "markersize": 3.2, "linewidth": 1.3}

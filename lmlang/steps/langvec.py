@@ -20,6 +20,7 @@ class Langvec(WalksLanguages):
 
     command = "langvec"
     makes = "langvec"
+    version = 2
     takes = each = ("sae", "acts")
     example = "lmlang langvec my-acts --name vec"
 

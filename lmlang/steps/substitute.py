@@ -29,6 +29,7 @@ class Substitute(RunsModel):
 
     command = "substitute"
     makes = "substitution"
+    version = 2
     takes = ("sae", "corpus")
     each = ("sae",)
     example = "lmlang substitute my-saes --tokens 2000"

@@ -1,6 +1,5 @@
 """The models that metrics read: pinned cheaply when a step is planned, and fetched later."""
 
-import json
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -8,9 +7,6 @@ from pathlib import Path
 from lmlang.digests import digest_of, file_digest
 from lmlang.errors import LmlangError
 from lmlang.models.locate import hub_errors, hub_file
-from lmlang.store.files import write_json
-
-_LARGE = 50_000_000  # bytes
 
 
 def cache_folder() -> Path:
@@ -32,7 +28,7 @@ class MetricModel:
         if folder := self._local():
             files = [folder / self.main_file] if self.other_files else [folder]
             files += sorted(path for pattern in self.other_files for path in folder.glob(pattern))
-            return digest_of(list(map(_remembered_digest, files)))
+            return digest_of(list(map(file_digest, files)))
         try:
             cached = self._cached()
             return self._snapshot(cached).name if cached else _commit(self.name, self.main_file)
@@ -83,15 +79,3 @@ def _commit(repo: str, filename: str) -> str:
         raise LmlangError(
             f"cannot get {repo} from the Hub; check the name and the connection"
         ) from error
-
-
-def _remembered_digest(path: Path) -> str:
-    """A large file is read again only when it has changed."""
-    stat = path.stat()
-    if stat.st_size < _LARGE:
-        return file_digest(path)
-    state = [str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-    record = cache_folder() / "digests" / digest_of(state)
-    if not record.exists():
-        write_json(record, file_digest(path))
-    return json.loads(record.read_bytes())
