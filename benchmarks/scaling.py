@@ -1,14 +1,18 @@
 """Each command at a usual input and at ten times it, on a model too small to hide other costs."""
 
+import io
 import random
 import shlex
+from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 from pyarrow.csv import write_csv
 
-from benchmarks.common import Bench, header, row
+from benchmarks.common import Bench, header, row, seconds
 from benchmarks.processes import cost
+from lmlang.cli.main import build_cli
 from lmlang.corpora.bundled import Sample
 from tests.standins import save_standin
 
@@ -66,11 +70,22 @@ def commands(times: int, folder: Path, model: str) -> dict[str, str]:
     }
 
 
+def in_process(store: Path, words: list[str]) -> float:
+    """As from Python, where the imports are already paid for."""
+    with redirect_stdout(io.StringIO()):
+        command = partial(build_cli().main, [*words, "--store", str(store)], standalone_mode=False)
+        return seconds(command)
+
+
 def run(bench: Bench) -> None:
     model = save_standin("llama", bench.scratch / "tiny")
     folders = {times: bench.scratch / f"times{times}" for times in (1, 10)}
     lines = {times: commands(times, folder, model) for times, folder in folders.items()}
-    header("command", "usual input", "seconds", "at ten times", "peak MB", "at ten times")
+    called = {times: commands(times, folder / "called", model) for times, folder in folders.items()}
+    tens = ("at ten times",)
+    header("command", "usual input", "seconds", *tens, "in Python", *tens, "peak MB", *tens)
     for size, line in lines[1].items():
         one, ten = (cost(folders[n] / "store", *shlex.split(lines[n][size])) for n in folders)
-        row(f"`{line.split()[0]}`", size, one.seconds, ten.seconds, one.megabytes, ten.megabytes)
+        inner = (in_process(folders[n] / "own", shlex.split(called[n][size])) for n in folders)
+        times = (one.seconds, ten.seconds, *inner)
+        row(f"`{line.split()[0]}`", size, *times, one.megabytes, ten.megabytes)
