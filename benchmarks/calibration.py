@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-import torch
-
 import lmlang
 from benchmarks.common import MODEL, Bench, header, row
 from lmlang.analysis.search import LADDER
@@ -38,7 +36,7 @@ def run(bench: Bench) -> None:
             trials = [(setting, prompt) for setting in settings for prompt in prompts]
             tokens = dict(zip(prompts, speaker.encode(list(prompts)), strict=True))
             requests = [
-                Request(tokens[prompt], layer, torch.tensor(strength * way.vector).float())
+                Request(tokens[prompt], layer, way.times(strength))
                 for (layer, strength), prompt in trials
                 for way in [speaker.direction(layer, lang, ENGLISH)]
             ]

@@ -17,6 +17,8 @@ from lmlang.models.model import LanguageModel
 from lmlang.models.prefill import can_share, shared_prefill
 from lmlang.models.tokens import Tokenizer
 
+CPU_ROWS, GPU_ROWS = 384, 2048
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -79,7 +81,9 @@ def _capacity(model: LanguageModel) -> tuple[int, int]:
     """The rows past which nothing is gained, and the tokens whose past fills half of memory."""
     per_token = len(model.blocks) * model.past_width * model.module.dtype.itemsize
     fitting = free_memory(model.device) // (2 * per_token)
-    return (384, min(fitting, 65536)) if model.device.type == "cpu" else (2048, fitting)
+    if model.device.type == "cpu":
+        return CPU_ROWS, min(fitting, 65536)
+    return GPU_ROWS, fitting
 
 
 @torch.no_grad()

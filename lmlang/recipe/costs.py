@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from lmlang.models.locate import ModelRef
 from lmlang.recipe.machines import Machine
 from lmlang.recipe.sizes import ModelSize, Texts, TextSize, model_size
+from lmlang.steps.reading.activations import CHUNK_TOKENS
 from lmlang.store import Artifact
 
 DISK = 500e6  # bytes a second
@@ -102,7 +103,7 @@ class Costs:
         """Of activations, in as many passes as memory forces."""
         dtype, lazy = acts.facts["dtype"], acts.params["lazy"]
         token = width_of(acts) * itemsize(dtype)
-        held = (*self._holding(acts, dtype if lazy else None), per_layer + 8192 * token)
+        held = (*self._holding(acts, dtype if lazy else None), per_layer + CHUNK_TOKENS * token)
         size = Estimate(0, 0, *held, len(layers)).at_once(self.machine)
         seconds = tokens * token * len(layers) / DISK
         if lazy:

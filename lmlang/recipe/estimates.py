@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from lmlang.analysis.search import LADDER, ROUNDS
+from lmlang.models.generate import CPU_ROWS, GPU_ROWS
 from lmlang.recipe.costs import (
     DISK,
     Costs,
@@ -17,6 +18,7 @@ from lmlang.recipe.costs import (
     width_of,
 )
 from lmlang.recipe.sizes import BYTES_PER_TOKEN
+from lmlang.steps.reading.activations import CHUNK_TOKENS
 from lmlang.steps.runner import Job
 from lmlang.steps.steering.calibration import MOST_LAYERS, OPENING_TOKENS
 from lmlang.steps.train import parse_mix, usual_batch, usual_steps
@@ -52,7 +54,7 @@ class Estimator(Costs):
         disk = tokens * token * len(layers)
         seconds = self._forward(planned, step.dtype, tokens, layers[-1] + 1) + disk / DISK
         weights, working = self._holding(planned, step.dtype)
-        return Estimate(seconds, disk, weights, working + 8192 * token * len(layers))
+        return Estimate(seconds, disk, weights, working + CHUNK_TOKENS * token * len(layers))
 
     def train(self, step: Any, planned: Artifact) -> Estimate:
         acts, layers, mix = planned.input("acts"), planned.facts["layers"], parse_mix(step.on[0])
@@ -148,7 +150,7 @@ class Estimator(Costs):
         weights, working = self._holding(planned, step.dtype)
         past = size * model.past * model.depth * (prompt + new)
         room = (self.machine.memory - weights / self.machine.count) / 2
-        together = max(1, min(rows, 2048 if self.machine.gpu else 384, room // past))
+        together = max(1, min(rows, GPU_ROWS if self.machine.gpu else CPU_ROWS, room // past))
         seconds = self._forward(planned, step.dtype, rows * prompt, 0.6 * model.depth)
         seconds += self._forward(planned, step.dtype, rows * new, model.depth, 1)
         steps = new * math.ceil(rows / together)

@@ -46,7 +46,8 @@ class SelectLayers(Step):
         def select(values: Iterable[float]) -> list[Selection]:
             return select_layers(dict(zip(layers, values, strict=True)), self.tolerance)
 
-        chosen = {pick.layer: pick.crossing_at for pick in select(curve)}
+        picks = select(curve)
+        chosen = {pick.layer: pick.crossing_at for pick in picks}
         if None in chosen.values():
             note(f"no crossing between adjacent layers; layer {min(chosen)} is nearest to balance")
         saved = load_file(langvec.path / MEANS_FILE)
@@ -71,7 +72,7 @@ class SelectLayers(Step):
         rows = []
         for perturbation, by_layer in perturbed.items():
             trials = list(map(select, zip(*by_layer, strict=False)))
-            for pick in select(curve) if trials else ():
+            for pick in picks if trials else ():
                 found = stability(pick, trials)
                 lost = [lang for lang, kept in zip(langs, found.kept, strict=False) if not kept]
                 rows.append(

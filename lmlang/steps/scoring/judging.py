@@ -32,6 +32,11 @@ def trained_identifier(corpus: Artifact, seed: int) -> LanguageIdentifier:
     return _trained[corpus.id, seed]
 
 
+def may_copy(task: str, wanted_lang: str, source_lang: str) -> bool:
+    """Whether repeating the source would be a right answer."""
+    return task != "prompt" and wanted_lang == source_lang
+
+
 def judge(
     identifier: LanguageIdentifier,
     outputs: Sequence[str],

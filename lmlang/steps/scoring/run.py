@@ -13,7 +13,7 @@ from lmlang.errors import LmlangError
 from lmlang.metrics import comet_env, degeneration
 from lmlang.metrics.base import Case, Mean, Metric, with_counts
 from lmlang.metrics.langid import LanguageIdentifier
-from lmlang.steps.scoring.judging import degenerate_flags, detect, judge
+from lmlang.steps.scoring.judging import degenerate_flags, detect, judge, may_copy
 from lmlang.steps.scoring.tally import SETTING, Measure, Tally
 from lmlang.store import Draft
 from lmlang.store.files import replacing
@@ -73,8 +73,8 @@ class Scoring:
     def _judge(
         self, outputs: list[Any], references: list[Any], sources: list[Any], lang: str
     ) -> tuple[dict[str, Any], list[Measure]]:
-        free, nothing = self.draft.facts["task"] == "prompt", [None] * len(outputs)
-        copied = nothing if not free and lang == self.draft.facts["source_lang"] else sources
+        task, nothing = self.draft.facts["task"], [None] * len(outputs)
+        copied = nothing if may_copy(task, lang, self.draft.facts["source_lang"]) else sources
         rates: dict[str, Any] = {}
         if self.identifier:
             detected, degenerate, passed = judge(
@@ -82,7 +82,7 @@ class Scoring:
             )
             judged = {"detected_lang": detected, "degenerate": degenerate, "passed": passed}
             rates = {"langid": passed, "langid_raw": [found == lang for found in detected]}
-            if not free:
+            if task != "prompt":
                 rates["langid_ceiling"] = [k == lang for k in detect(self.identifier, references)]
         else:
             degenerate = degenerate_flags(outputs, copied)

@@ -7,14 +7,13 @@ from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from lmlang.analysis import search as outcomes
 from lmlang.analysis.search import LADDER, ROUNDS, Search
 from lmlang.console import note, progress
 from lmlang.models.decoding import Generation
 from lmlang.models.generate import Request
-from lmlang.steps.scoring.judging import judge, trained_identifier
+from lmlang.steps.scoring.judging import judge, may_copy, trained_identifier
 from lmlang.steps.steering.examples import openings
 from lmlang.steps.steering.speaker import Speaker
 from lmlang.store import Artifact
@@ -99,7 +98,8 @@ class CalibrationRun:
         self, target: _Target, trial: tuple[int, int, int], result: Generation, whole: bool
     ) -> None:
         texts = [self.speaker.tokenizer.decode(result.tokens[:OPENING_TOKENS]), result.text]
-        source = self.step.copied_source(target.prompts[trial[2]].source, target.lang)
+        copying = may_copy(self.step.task or "prompt", target.lang, self.step.source_lang)
+        source = None if copying else target.prompts[trial[2]].source
         judged = judge(self.identifier, texts, [source] * 2, [target.lang] * 2)
         if judged.passed.all():
             outcome = outcomes.PASSED if whole or not result.truncated else outcomes.OPENED_WELL
@@ -110,8 +110,7 @@ class CalibrationRun:
     def _request(self, target: _Target, at: int, rung: int, index: int) -> Request:
         layer, prompt = target.layers[at], target.prompts[index]
         way = self.speaker.direction(layer, target.lang, prompt.origin, self.step.length)
-        vector = torch.from_numpy(target.strengths[at][rung] * way.vector).float()
-        return Request(prompt.tokens, layer, vector)
+        return Request(prompt.tokens, layer, way.times(target.strengths[at][rung]))
 
     def rows(self) -> list[dict[str, Any]]:
         rows = []

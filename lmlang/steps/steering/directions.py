@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from safetensors import safe_open
 
 from lmlang.analysis.vectors import diff_mean
@@ -14,6 +15,9 @@ from lmlang.store import Artifact
 class Direction:
     vector: np.ndarray  # (d,), at strength 1
     relative_length: float  # as a share of a usual token's norm
+
+    def times(self, strength: float) -> torch.Tensor:
+        return torch.from_numpy(strength * self.vector).float()
 
 
 def direction(

@@ -16,14 +16,15 @@ from lmlang.steps.checks import (
     require_intervenable,
     require_same_model,
 )
-from lmlang.steps.params import Count, Dtype, Language, Languages, Layers, OnDevice, language
+from lmlang.steps.mixins import RunsModel
+from lmlang.steps.params import Count, Language, Languages, Layers, language
 from lmlang.store import Artifact
 
 ENGLISH = "eng_Latn"
 Origin = Annotated[str, AfterValidator(lambda text: text if text == "rest" else language(text))]
 
 
-class Generating(OnDevice):
+class Generating(RunsModel):
     to: Languages | None = None
     """The languages to steer towards. By default, all of the vectors' but the source's."""
     from_: Origin | None = None
@@ -53,8 +54,6 @@ class Generating(OnDevice):
     """A task's output also ends with its first line."""
     repetition_penalty: Annotated[float, Field(gt=0)] = 1.1
     """1 is none."""
-    dtype: Dtype = "auto"
-    """The model's precision."""
 
     def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
         if "langvec" not in inputs:
@@ -68,9 +67,8 @@ class Generating(OnDevice):
             "prompt_langs": prompt_langs,
             # Written out where it is one language, so that both spellings share a calibration.
             "from_": self.from_ or (prompt_langs[0] if len(prompt_langs) == 1 else None),
-            "dtype": self.resolved_dtype(self.dtype),
         }
-        return [(self.model_copy(update=decided), inputs)]
+        return RunsModel.settle(self.model_copy(update=decided), inputs)
 
     def wording(self, kind: str | None) -> list[Any]:
         prompts = Prompts.load(self.prompts) if kind else Prompts({})
@@ -100,7 +98,3 @@ class Generating(OnDevice):
             selected = planned.input("layers").table("layer_scores", selected=True)["layer"]
             layers.update(pick_layers(selected.to_pylist(), planned.input("langvec")))
         return sorted(layers)
-
-    def copied_source(self, source: str, to: str) -> str | None:
-        """The text that an output must not copy, unless that would be a right answer."""
-        return None if self.task and to == self.source_lang else source

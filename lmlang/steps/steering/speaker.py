@@ -38,8 +38,10 @@ class Speaker:
         """A task's sources, with their references in `langs`."""
         step, most = self.step, self.step.max_source_tokens
         found = task_examples(corpus, step.task or "", split, step.source_lang, langs, limit, seed)
+        if not most:
+            return found
         encoded = self.tokenizer.encode([example.source for example in found])
-        long = {at: tokens[:most] for at, tokens in enumerate(encoded) if most and tokens[most:]}
+        long = {at: tokens[:most] for at, tokens in enumerate(encoded) if tokens[most:]}
         for at, tokens in long.items():
             found[at] = replace(found[at], source=self.tokenizer.decode(tokens).rstrip("\ufffd"))
         if long:

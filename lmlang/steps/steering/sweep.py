@@ -11,7 +11,6 @@ from functools import cache
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-import torch
 from torch import Tensor
 
 from lmlang.console import note, progress
@@ -38,7 +37,7 @@ class Sweep:
         if step.task:
             wanted = (step.split, step.to or (), step.limit, step.seed)
             self.examples = self.speaker.examples(planned.input("corpus"), *wanted)
-        self._part = cache(self._plan)
+        self._part, self._strengths = cache(self._plan), cache(self._read_strengths)
 
     def generate(self, langs: Sequence[str]) -> None:
         """Whatever is not yet saved for these prompt languages, in batches that they share."""
@@ -116,10 +115,10 @@ class Sweep:
                 for condition, way in ways.items():
                     where = {"layer": layer, "strength": strength, "from_lang": origin}
                     size = {"relative_length": abs(strength) * way.relative_length}
-                    vector = torch.from_numpy(strength * way.vector).float()
+                    vector = way.times(strength)
                     yield {"condition": condition, **pair, **where, **size}, vector
 
-    def _strengths(self, to: str) -> list[tuple[int, float]]:
+    def _read_strengths(self, to: str) -> list[tuple[int, float]]:
         if self.step.strength:
             return list(product(self.step.given_layers(self.planned), self.step.strength))
         chosen = self.planned.input("calibration").table("calibration", steer_lang=to, chosen=True)
