@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 from lmlang.artifacts.facts import LanguageFacts, LangvecFacts
 from lmlang.artifacts.reader import Reader
+from lmlang.artifacts.steering import Steering, Where
 from lmlang.errors import LmlangError, listing
 from lmlang.store import Artifact
 
@@ -60,6 +61,11 @@ class Direction:
         import torch
 
         return torch.from_numpy(strength * self.vector).float()
+
+    def steering(self, strength: float, positions: Where = "all") -> Steering:
+        """The vector at a strength, as all that is added to the model."""
+        vectors = {self.layer: self.times(strength)}
+        return Steering(self.to, self.origin, vectors, positions, self.scale_by_norm)
 
     def intervention(self, strength: float, positions: Positions = "all") -> Intervention:
         """The intervention that adds the vector at a strength."""
@@ -233,6 +239,11 @@ class Calibration(Reader):
         """The strength that was chosen for a language. `layer` picks one of several layers."""
         chosen = self.chosen(to)
         return chosen[_one_layer(layer, chosen, self.id)]
+
+    def steering(self, to: str, layer: int | None = None, from_: str | None = None) -> Steering:
+        """All that `steer` adds for a language. `layer` picks one of several that were given."""
+        direction = self.direction(to, layer, from_)
+        return direction.steering(self.strength(to, layer), self.params["positions"])
 
     def origins(self, to: str) -> dict[str, str]:
         """What was steered away from on the way to a language, by the language of the prompt."""
