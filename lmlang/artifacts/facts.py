@@ -9,7 +9,7 @@ A fact that is added after a release needs a default, since older artifacts lack
 from collections.abc import Mapping
 from typing import Any, Literal, Protocol, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lmlang.errors import LmlangError
 from lmlang.models.locate import ModelRef
@@ -153,6 +153,9 @@ class GenerationsFacts(LanguageFacts):
     calibrated: list[str]  # which of `layer` and `strength` were left to calibration
     protocol: dict[str, Any] = {}  # what two runs must share for their scores to be compared
     has_sources: bool = True
+    # Whether every output has a reference. Where that is not recorded, all but free prompts do.
+    has_references: bool = Field(default_factory=lambda facts: facts.get("task") != "prompt")
+    conditions: list[str] | None = None  # such as `steered` and `unsteered`; None if not recorded
 
 
 class ScoresFacts(GenerationsFacts):

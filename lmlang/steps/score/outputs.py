@@ -118,6 +118,8 @@ class Outputs(ReadsOutputs):
             langs=sorted({row["steer_lang"] for row in self._rows}),
             calibrated=[],
             has_sources=all(row["source"] for row in self._rows),
+            has_references=all(row["reference"] for row in self._rows),
+            conditions=sorted({row["condition"] for row in self._rows}),
         )
 
     def cost(self, planned: Artifact, costs: CostModel) -> Cost:
