@@ -15,18 +15,19 @@ SPLITS = {
     "train": "train", "dev": "train", "val": "train", "valid": "train", "validation": "train",
     "test": "test", "devtest": "test",
 }  # fmt: skip
+CHAT_COLUMNS = ("messages", "conversations", "conversation")
+LANGUAGE_COLUMNS = ("lang", "language", "lang_code", "language_code", "locale")
 # The names of the column for each purpose. If a table has several of them, the first is used.
 _NAMES = {
     "text": ("text", "sentence", "content", "article"),
     "summary": ("summary",),
-    "lang": ("lang", "language", "lang_code", "language_code", "locale"),
+    "lang": LANGUAGE_COLUMNS,
     "doc": ("doc", "document", "doc_id", "docid", "document_id", "url"),
     "id": ("id", "row", "sentence_id"),
     "split": ("split",),
     "role": ("role",),
 }
 _RESERVED = {name for names in _NAMES.values() for name in names}
-_CHAT_COLUMNS = ("messages", "conversations", "conversation")
 # A column such as `text_de` or `summary.fr`, whose second part may be a language.
 _PREFIX = re.compile(r"(?:(summary|summaries)|texts?|sentence|translations?)[._ -](.+)", re.I)
 # Columns that may hold an object with a text for each language.
@@ -70,12 +71,12 @@ def language_named(word: str) -> str | None:
 
 def chat_column(record: dict[str, Any], named: str | None = None) -> str | None:
     """The column that holds a chat: the one that the user named, or else a usual one."""
-    wanted = [column_key(named)] if named else _CHAT_COLUMNS
+    wanted = [column_key(named)] if named else CHAT_COLUMNS
     for column, cell in record.items():
         if (key := column_key(column)) not in wanted:
             continue
         # In any other column, a text that happens to be JSON is still a text.
-        is_json = key in _CHAT_COLUMNS and isinstance(cell, str) and cell.startswith("[{")
+        is_json = key in CHAT_COLUMNS and isinstance(cell, str) and cell.startswith("[{")
         if is_json or isinstance(cell, list):
             return column
     return None

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from lmlang.console import note
-from lmlang.corpora.columns import is_header
+from lmlang.corpora.columns import column_key, is_header
 from lmlang.corpora.decoding import MAX_LINE, OnBad, refuse
 from lmlang.corpora.source import Reading
 from lmlang.errors import LmlangError
@@ -118,6 +118,8 @@ def _header(
 
 
 def _names_text(cells: list[str], reading: Reading) -> bool:
+    if reading.synonyms:
+        return any(column_key(cell) in reading.synonyms for cell in cells)
     return is_header([cell.strip() for cell in cells if cell.strip()], reading.text_column)
 
 
@@ -140,6 +142,10 @@ def find_header(top: list[list[str]], name: str, reading: Reading) -> int | None
 
 
 def no_header(name: str, reading: Reading) -> LmlangError:
+    if reading.synonyms:
+        return LmlangError(
+            f"{name}, line 1: no header names a column '{reading.text_column}'; add one"
+        )
     return LmlangError(
         f"{name}, line 1: no header names a column '{reading.text_column or 'text'}' or two "
         "languages; add one, or name the column with --text-column"

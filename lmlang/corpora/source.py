@@ -14,12 +14,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Reading:
-    """How files are read. The fields are the options of `corpus` that have the same names."""
+    """How files are read. The fields are the options of `corpus` that have the same names.
+
+    `synonyms` is no option. A caller that has no `--text-column` lists there every name that its
+    column of text may have, and a table's header is then the first row with one of them.
+    """
 
     text_column: str | None = None
     encoding: str | None = None
     quoting: str = "auto"
     parallel: bool | None = None
+    synonyms: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
