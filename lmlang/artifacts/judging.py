@@ -8,9 +8,12 @@ import numpy as np
 
 from lmlang.artifacts.facts import SplitFacts
 from lmlang.corpora.splits import row_order
+from lmlang.errors import LmlangError, listing
+from lmlang.metrics import known_languages
 from lmlang.metrics.base import Judge
 from lmlang.metrics.builtin_judge import BuiltinJudge
 from lmlang.metrics.degeneration import is_degenerate, is_empty
+from lmlang.metrics.prompt_language import prompt_language
 from lmlang.store import Artifact
 
 _TRAINING_ROWS, _TRAINING_CHARACTERS = 500, 400  # per language, and per row
@@ -37,6 +40,29 @@ def trained_identifier(corpus: Artifact, seed: int) -> BuiltinJudge:
         _last_trained.clear()
         _last_trained[corpus.id, seed] = BuiltinJudge(texts)
     return _last_trained[corpus.id, seed]
+
+
+def written_in(
+    texts: Sequence[str], langs: Sequence[str], corpus: Artifact | None = None
+) -> list[str]:
+    """The language that each prompt is written in, or `und` for one without letters.
+
+    A prompt that may as well be in one of `langs` gets that label. One that is clearly in another
+    language gets that language's. `corpus` teaches the judge any of `langs` that it does not know,
+    or cannot tell apart.
+    """
+    if not known_languages.needs_examples(langs):
+        identifier = BuiltinJudge(langs=langs)
+    elif corpus:
+        identifier = trained_identifier(corpus, 0)
+    else:
+        hard = known_languages.unknown(langs) + known_languages.confused(langs)
+        raise LmlangError(
+            f"prompts in {listing(hard)} cannot be recognised without a corpus; "
+            "give each prompt's language in a column `lang`"
+        )
+    found = {text: prompt_language(identifier, text, langs) for text in set(texts)}
+    return [found[text] for text in texts]
 
 
 def may_copy(task: str, wanted_lang: str, source_lang: str) -> bool:

@@ -29,6 +29,8 @@ from lmlang.metrics.profiles import Ngrams, normalised, pretrained
 # py3langid's own scale. Regional languages and dialects, such as Wu or Egyptian Arabic, write many
 # short sentences exactly as their larger neighbours do, so they must lead by more.
 RIVAL_MARGIN, REGIONAL_MARGIN = 0.4, 1.5
+# The log of the prior odds for a language that is expected. It matters only in a short text.
+HEAD_START = 6.0
 # Typicality is 1 for an average text of the language, and about 0 for a jumble of languages.
 # Short texts vary more, so the least that passes is lower by the spread over √characters.
 # Beyond a long sentence, texts vary by their topic and their names, and the bar rises no further.
@@ -155,6 +157,23 @@ class BuiltinJudge:
             else:
                 confidences.append(float(softmax(self._read(text).scores)[own].sum()))
         return confidences
+
+    def likeliest(self, text: str, expected: Sequence[str]) -> str:
+        """The language of a text that may be in any. Those that are expected have a head start."""
+        scored = self._read(normalised(text))
+        scores = scored.scores - self._margins
+        scores[self._labels == "zxx"] = -np.inf
+        fits = {
+            lang: scored.scores[columns].max()
+            for lang in expected
+            if len(columns := self._columns(lang)) and self._is_in_script(scored.text, lang)
+        }
+        if fits:
+            lang = max(fits, key=fits.__getitem__)
+            if scores.max() - fits[lang] <= HEAD_START / scored.scale:
+                return self._by_spelling(scored, lang, scored.scores - fits[lang])
+        ranked = (lang for column in np.argsort(-scores) for lang in self._langs[column])
+        return next((k for k in ranked if self._is_in_script(scored.text, k)), UNDETERMINED)
 
     def _columns(self, lang: str) -> np.ndarray:
         """The profiles that stand for a language. They include those of its other varieties."""
