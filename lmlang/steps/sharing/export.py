@@ -1,8 +1,6 @@
 """Writes suites as folders in sae-lens's format, written without importing sae-lens."""
 
 import json
-import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,6 +23,7 @@ from lmlang.steps.sharing.record import (
     public_model_name,
 )
 from lmlang.steps.sharing.sites import hook_names
+from lmlang.steps.sharing.staging import new_folder
 from lmlang.store import Artifact
 from lmlang.store.tables import LABELS
 
@@ -49,41 +48,11 @@ def suites_by_folder(artifacts: Sequence[Artifact], command: str) -> dict[str, A
 
 def export(artifacts: Sequence[Artifact], directory: Path) -> Path:
     """Writes the suites into a new or empty folder. A failure leaves nothing there."""
-    suites, target = suites_by_folder(artifacts, "export"), directory.expanduser().resolve()
-    try:
-        existing = target.exists()
-        if existing and (not target.is_dir() or any(target.iterdir())):
-            raise LmlangError(f"{directory} is already in use; give a new or an empty folder")
-        # The files are staged on the target's own disk, so that renaming puts them in place.
-        staging_parent = (
-            target if existing else next(path for path in target.parents if path.exists())
-        )
-        with tempfile.TemporaryDirectory(prefix=".lmlang-", dir=staging_parent) as temporary:
-            staged = Path(temporary) / "export"
-            write_suites(suites, staged, keep_paths=True)
-            if existing:
-                _move_into(staged, target)
-            else:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                staged.rename(target)
-    except OSError as error:
-        raise LmlangError(
-            f"cannot write {directory} ({error.strerror or error}); give another folder"
-        ) from error
+    suites = suites_by_folder(artifacts, "export")
+    with new_folder(directory) as staged:
+        write_suites(suites, staged, keep_paths=True)
     note(f"export: {', '.join(suite.id for suite in suites.values())} to {directory}")
     return directory.expanduser()
-
-
-def _move_into(staged: Path, target: Path) -> None:
-    """Fills an existing folder without replacing it: it may be a mount, or the current folder."""
-    moved = []
-    try:
-        for child in list(staged.iterdir()):
-            moved.append(child.rename(target / child.name))
-    except BaseException:
-        for path in moved:
-            shutil.rmtree(path)
-        raise
 
 
 def write_suites(suites: dict[str, Artifact], root: Path, keep_paths: bool) -> None:

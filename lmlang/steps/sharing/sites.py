@@ -1,8 +1,10 @@
 """Where in a model an SAE sits, in sae-lens's hook names and in lmlang's layers."""
 
 import re
+from collections.abc import Iterable
 
 from lmlang.artifacts.facts import SaeFacts
+from lmlang.models.locate import ModelRef
 
 # TransformerLens's names for it, and then the names of blocks in transformers' own models.
 _BLOCK_OUTPUT = re.compile(
@@ -27,13 +29,18 @@ def hook_names(facts: SaeFacts) -> tuple[str, dict[int, str]]:
         hooks = {layer: f"blocks.{layer}.hook_resid_post" for layer in facts.layers}
         return "TransformerBridge", hooks
     # TransformerLens's mlp.hook_post comes after the gate, so these go by their module's name.
+    hooks = module_names(facts.ref, facts.layers, facts.site)
+    return "AutoModelForCausalLM" if facts.causal else "AutoModel", hooks
+
+
+def module_names(ref: ModelRef, layers: Iterable[int], site: str = "resid") -> dict[int, str]:
+    """By layer, transformers' name for the module whose output is the site."""
     from lmlang.models.load import load_skeleton
     from lmlang.models.model import LanguageModel
 
-    model = LanguageModel(load_skeleton(facts.ref))
+    model = LanguageModel(load_skeleton(ref))
     names = {module: name for name, module in model.module.named_modules()}
-    hooks = {
-        layer: names[model.blocks[layer] if facts.site == "resid" else model.nonlinearity(layer)]
-        for layer in facts.layers
+    return {
+        layer: names[model.blocks[layer] if site == "resid" else model.nonlinearity(layer)]
+        for layer in layers
     }
-    return "AutoModelForCausalLM" if facts.causal else "AutoModel", hooks
