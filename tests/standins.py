@@ -39,6 +39,14 @@ CAUSAL = {
     "gpt2": (lambda: hf.GPT2Config(**_GPT), "$A"),
     "bloom": (lambda: hf.BloomConfig(**_GPT, hidden_size=WIDTH), "$A"),  # blocks give tuples
 }
+# Further causal families, which differ from those above only in how they are exported.
+EXPORTED = {
+    "smollm3": (lambda: hf.SmolLM3Config(**_GROUPED, rope_theta=10_000.0), "$A"),
+    "granite": (lambda: hf.GraniteConfig(**_GROUPED, residual_multiplier=0.22), "$A"),
+    "gpt_neox": (lambda: hf.GPTNeoXConfig(**_SHAPE), "$A"),
+    "gptj": (lambda: hf.GPTJConfig(**_GPT, rotary_dim=4), "$A"),
+    "olmo2": (lambda: hf.Olmo2Config(**_GROUPED), "$A"),
+}
 ENCODERS = {
     "xlmr": (lambda: hf.XLMRobertaConfig(**_SHAPE), "<s> $A </s>"),
     "mbert": (lambda: hf.BertConfig(**_SHAPE), "<s> $A </s>"),
@@ -63,14 +71,14 @@ def _trained_tokenizer():
 
 
 def save_standin(family, folder, seed=0):
-    make_config, template = (CAUSAL | ENCODERS)[family]
+    make_config, template = (CAUSAL | EXPORTED | ENCODERS)[family]
     tokenizer = Tokenizer.from_str(_trained_tokenizer())
     tokenizer.post_processor = processors.TemplateProcessing(
         single=template, special_tokens=[("<s>", 0), ("</s>", 2)]
     )
     hf.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **_SPECIAL).save_pretrained(folder)
     torch.manual_seed(seed)
-    loader = hf.AutoModelForCausalLM if family in CAUSAL else hf.AutoModelForMaskedLM
+    loader = hf.AutoModelForMaskedLM if family in ENCODERS else hf.AutoModelForCausalLM
     loader.from_config(make_config()).save_pretrained(folder)
     return str(folder)
 

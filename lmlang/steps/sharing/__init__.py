@@ -1,4 +1,4 @@
-"""Sharing SAEs in sae-lens's format: the `pull` step, and the workings of export and push."""
+"""Sharing: the `pull` step, and the workings of `export` and `push`."""
 
 from lmlang.steps.sharing.pull import Pull
 
