@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/lmlang recipe run intrinsic_multilingualism
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -r fEs
 
 test-gpu: $(READY)
 	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("there is no CUDA GPU")'
