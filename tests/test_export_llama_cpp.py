@@ -1,6 +1,7 @@
 """Exported vectors in the real llama.cpp, against a hook in transformers."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 import torch
@@ -66,7 +67,7 @@ def test_a_calibration_of_several_layers(study, monkeypatch):
 )  # fmt: skip
 def test_other_families(standin, family, tolerance):
     model, steering = standin(family), random_steering(range(1, DEPTH))
-    write_gguf(steering, locate_model(model), "fix.gguf")
+    write_gguf(steering, locate_model(model), Path("fix.gguf"))
     arguments = ["-m", write_model(model, "model.gguf"), "--control-vector", "fix.gguf"]
     assert_served_as_hooked(arguments, model, steering.vectors, tolerance)
 
