@@ -32,6 +32,21 @@ def fasttext_model(path, texts):
     return path
 
 
+def labse_model(path, text):
+    """A small random encoder, saved at `path`, that can spell `text`."""
+    import torch
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    letters = sorted(set(text.lower()) - {" "})
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters)]
+    BertTokenizer({token: at for at, token in enumerate(tokens)}).save_pretrained(path)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = BertConfig(vocab_size=len(tokens), num_hidden_layers=1, initializer_range=0.5, **sizes)
+    BertModel(config).save_pretrained(path)
+    return path
+
+
 def plant(store, kind, step, facts, params=(), inputs=(), **tables):
     id_ = f"{kind}-{digest_of([facts, dict(params), dict(inputs), repr(tables)])[:16]}"
     if not store.has(id_):

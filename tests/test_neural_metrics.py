@@ -14,8 +14,7 @@ import planted
 import pytest
 import torch
 from huggingface_hub import constants, try_to_load_from_cache
-from planted import EN, FR, RU, sentences
-from transformers import BertConfig, BertModel, BertTokenizer
+from planted import EN, FR, RU, labse_model, sentences
 
 import lmlang
 from lmlang.artifacts.judging import trained_identifier
@@ -43,13 +42,7 @@ def test_the_length_penalty():
 
 def test_lase_is_meaning_times_language_times_length(study, tmp_path):
     reference, other, russian = sentences(FR)[0], sentences(FR)[50], sentences(RU)[0]
-    letters = sorted(set((reference + other + russian).lower()) - {" "})
-    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters)]
-    BertTokenizer({token: at for at, token in enumerate(tokens)}).save_pretrained(tmp_path / "bert")
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
-    config = BertConfig(vocab_size=len(tokens), num_hidden_layers=1, initializer_range=0.5, **sizes)
-    BertModel(config).save_pretrained(tmp_path / "bert")
+    labse_model(tmp_path / "bert", reference + other + russian)
     outputs = [reference, other, " ".join([reference] * 3), russian, ""]
     rows = [{"output": output, "reference": reference} for output in outputs]
     found = scores_of(rows, study.text, metric="lase", labse=tmp_path / "bert", langid="train")

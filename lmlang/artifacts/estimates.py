@@ -9,6 +9,8 @@ import numpy as np
 from lmlang.errors import LmlangError
 from lmlang.stats import FEWEST_UNITS, percentile_interval, wilson_interval
 
+_RATES = ("degenerate", "langid", "langid_raw", "langid_ceiling", "lpr", "wpr")  # shares of outputs
+
 
 class Summary(NamedTuple):
     """A value and its 95% interval. Each is None where there is too little to tell."""
@@ -31,7 +33,8 @@ class Estimate:
         sources: How many sentences or documents were resampled.
         basis: Equal for scores whose resamples correspond, and which can therefore be paired.
         is_rate: Whether it is a share of outputs, rather than a measure of their quality.
-        scale_start: The lowest that it can be. The highest is 100.
+        scale_start: The lowest that it can be.
+        scale_end: The highest that it can be.
     """
 
     draws: np.ndarray
@@ -39,6 +42,7 @@ class Estimate:
     basis: str = ""
     is_rate: bool = False
     scale_start: float = 0
+    scale_end: float = 100
 
     @property
     def value(self) -> float:
@@ -60,22 +64,30 @@ class Estimate:
             half_width = 100 * float(share_that_might_differ)
             low, high = value - half_width, value + half_width
         lowest = min(self.scale_start, np.nanmin(self.draws))  # a cosine can fall below 0
-        low, high = min(max(low, lowest), value), max(min(high, 100), value)
+        low, high = min(max(low, lowest), value), max(min(high, self.scale_end), value)
         return _without_negative_zero(low), _without_negative_zero(high)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         (ours, theirs), sources, basis = _paired([self, other])
-        return Estimate(ours - theirs, sources, basis, self.is_rate, scale_start=-100)
+        lowest, highest = self.scale_start - other.scale_end, self.scale_end - other.scale_start
+        return Estimate(ours - theirs, sources, basis, self.is_rate, lowest, highest)
 
     def times(self, factor: float) -> "Estimate":
         return replace(self, draws=factor * self.draws)
+
+
+def estimate_of(metric: str, draws: np.ndarray, sources: int, basis: str = "") -> Estimate:
+    """The estimate of a metric of this name, on that metric's scale."""
+    if metric.endswith("_kept"):  # a condition can do better than native, or worse than its floor
+        return Estimate(draws, sources, basis, scale_start=-np.inf, scale_end=np.inf)
+    return Estimate(draws, sources, basis, is_rate=metric in _RATES)
 
 
 def mean_of(estimates: Iterable[Estimate]) -> Estimate:
     """The mean of some scores, taken in each resample."""
     listed = list(estimates)
     draws, sources, basis = _paired(listed)
-    return Estimate(draws.mean(0), sources, basis, listed[0].is_rate)
+    return replace(listed[0], draws=draws.mean(0), sources=sources, basis=basis)
 
 
 def lead(ours: Iterable[Estimate], theirs: Iterable[Estimate]) -> Summary:

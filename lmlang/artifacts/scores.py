@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from lmlang.artifacts.estimates import Estimate
 
 RESAMPLES_FILE = "pooled_resamples.npy"  # a row of draws for each row of `pooled_scores`
-RATES = ("degenerate", "langid", "langid_raw", "langid_ceiling")  # the shares of outputs
 FIRST_RELEASE = "lmlang:1"  # a metric's release is only recorded where it is another than this
 
 Role = Literal["dense", "file", "open", "multilingual", "english", "other"]
@@ -77,14 +76,14 @@ class Scores(Reader):
         """Every pooled score that has a value, as in `series[Series("chrf")][layer, strength]`."""
         import numpy as np
 
-        from lmlang.artifacts.estimates import Estimate
+        from lmlang.artifacts.estimates import estimate_of
 
         found: dict[Series, dict[Point, Estimate]] = defaultdict(dict)
         rows = self.table("pooled_scores").to_pylist()
         for row, draws in zip(rows, np.load(self.path / RESAMPLES_FILE), strict=True):
             if row["value"] is not None:
                 series = Series(*(row[column] for column in Series._fields))
-                estimate = Estimate(draws, row["sources"], row["basis"], series.metric in RATES)
+                estimate = estimate_of(series.metric, draws, row["sources"], row["basis"])
                 found[series][Point(row["layer"], row["strength"])] = estimate
         return dict(found)
 

@@ -32,7 +32,7 @@ class Case(NamedTuple):
 
     Attributes:
         output: What the model wrote, which may be empty.
-        reference: A right answer. It is empty for a free prompt, which has none.
+        reference: A right answer. It is empty where there is none, as for most free prompts.
         source: The text to translate or summarise, or the free prompt. A user's file may lack it.
     """
 
@@ -64,7 +64,7 @@ class Metric:
     Attributes:
         name: Its name in `--metrics` and in the tables: lower-case words with underscores.
         version: Part of the id of the scores. Raise it when the same text gets another score.
-        needs_references: Whether it reads `Case.reference`, which free prompts lack.
+        needs_references: Whether it reads `Case.reference`, which free prompts may lack.
         needs_sources: Whether it reads `Case.source`, which a user's file may lack.
         needs_device: Whether it gains from a GPU, which a recipe then asks the cluster for.
         needs_judge: Whether it reads `judge`, the judge of language that `--langid` chooses.

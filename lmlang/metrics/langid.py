@@ -47,10 +47,13 @@ class LanguageIdentifier:
         """A variety that the model does not have is judged as its language."""
         return lang if lang in self.langs else base_code(lang) or lang
 
-    def top_labels(self, texts: Sequence[str]) -> list[str]:
-        """The model's own answers, with no check on them."""
-        labels, _ = self._model.predict([_line(text) for text in texts])
-        return [self._codes[best[0]] if len(best) else UNDETERMINED for best in labels]
+    def top_labels(self, texts: Sequence[str], above: float = 0.0) -> list[str]:
+        """The model's own answers, with no check on them but that their probability is `above`."""
+        labels, shares = self._model.predict([_line(text) for text in texts])
+        return [
+            self._codes[best[0]] if len(best) and share[0] > above else UNDETERMINED
+            for best, share in zip(labels, shares, strict=True)
+        ]
 
     def identify(self, texts: Sequence[str], wanted: str) -> list[str]:
         labels = self.top_labels([_without_all_capitals(text) for text in texts])

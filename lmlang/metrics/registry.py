@@ -14,9 +14,11 @@ from lmlang.console import note
 from lmlang.errors import LmlangError, suggest, type_and_message
 from lmlang.metrics.base import Metric
 from lmlang.metrics.comet import Comet
+from lmlang.metrics.confusion import Lpr, Wpr
 from lmlang.metrics.lase import Lase
 from lmlang.metrics.rouge import RougeL
 from lmlang.metrics.sacre import ChrF, SpBleu
+from lmlang.metrics.similarity import Similarity
 
 ENTRY_POINT_GROUP = "lmlang.metrics"
 
@@ -34,13 +36,14 @@ class LangId(Metric):
 
 # The first chosen metric that reads references also gets a floor. Plug-ins come after these.
 BUILT_IN: dict[str, type[Metric]] = {
-    metric.name: metric for metric in (LangId, ChrF, RougeL, Lase, Comet, SpBleu)
+    metric.name: metric
+    for metric in (LangId, Lpr, Wpr, ChrF, RougeL, Lase, Comet, SpBleu, Similarity)
 }
 _NAME = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
 # The figures that `score` derives from a metric, and the columns that its tables show beside one.
 _RESERVED = re.compile(
-    "langid_.*|.*_(raw|ceiling|floor).*|floor|ceiling|degenerate|artifact|baseline|layer|length|"
-    "metric|model|n|outputs|pairs|score|steer_lang|strength|suite|task"
+    "langid_.*|.*_(raw|ceiling|floor).*|(.*_)?kept|floor|ceiling|degenerate|artifact|baseline|"
+    "condition|layer|length|metric|model|n|outputs|pairs|score|steer_lang|strength|suite|task"
 )
 
 

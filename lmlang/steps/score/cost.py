@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from lmlang.artifacts.facts import LanguageFacts
 from lmlang.engine.costs import Cost, CostModel, empty_tables
 from lmlang.metrics.base import Metric
 from lmlang.stats import RESAMPLES
@@ -30,4 +31,5 @@ def _pooled_settings(costs: CostModel, generations: Artifact) -> int:
     if generations.step != "steer":
         return 1
     strengths = len(generations.params["strength"] or ()) or 1
-    return steered_layers(costs, generations) * strengths * (len(generations.params["to"]) + 1)
+    langs = len(LanguageFacts.of(generations).langs)
+    return steered_layers(costs, generations) * strengths * (langs + 1)

@@ -7,7 +7,7 @@ from lmlang.artifacts.estimates import Estimate, Summary, lead, mean_of
 from lmlang.artifacts.scores import Scores
 
 ByLayer = dict[int | None, Estimate]
-_NOT_COMPARED = ("_raw", "_ceiling", "_floor")  # the figures that only help to read a metric
+NOT_COMPARED = ("_raw", "_ceiling", "_floor", "_kept")  # figures that only help to read a metric
 
 
 def delta_rows(
@@ -15,7 +15,7 @@ def delta_rows(
 ) -> Iterator[dict[str, Any]]:
     """The mean of some suites less the baseline, at the layers and strengths that all have."""
     for series, of_baseline in baseline.series.items():
-        if series.condition != "steered" or series.metric.endswith(_NOT_COMPARED):
+        if series.condition != "steered" or series.metric.endswith(NOT_COMPARED):
             continue
         of_suites = [scores.series.get(series, {}) for scores in suites]
         shared = [point for point in of_baseline if all(point in own for own in of_suites)]

@@ -9,6 +9,13 @@ from lmlang.metrics import known_languages
 from lmlang.store import Artifact
 
 
+def conditions_in(artifact: Artifact) -> list[str]:
+    """The conditions of generations or scores. Older ones have them only in their table."""
+    if (recorded := GenerationsFacts.of(artifact).conditions) is not None:
+        return recorded
+    return sorted(artifact.table(artifact.kind, ["condition"])["condition"].unique().to_pylist())
+
+
 def languages_involved(generations: Artifact) -> set[str]:
     """The wanted languages and those of the prompts, in which an output may have stayed."""
     prompt_langs = generations.params.get("prompt_langs") or ()
@@ -26,8 +33,8 @@ def corpus_to_learn(generations: Artifact, given: Artifact | None, always: bool)
     if corpus is None and unknown:
         raise LmlangError(
             f"the judge of language does not know {listing(unknown)}; give a corpus with text in "
-            "it as an argument, give --langid a fastText model, or leave langid and lase out of "
-            "--metrics"
+            "it as an argument, give --langid a fastText model, or leave langid, lpr, wpr and "
+            "lase out of --metrics"
         )
     if corpus is None and always:
         raise LmlangError("--langid train needs an input of kind corpus; give its id or name")

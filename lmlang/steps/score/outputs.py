@@ -6,6 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -26,6 +27,7 @@ from lmlang.engine.params import Language, as_list
 from lmlang.engine.step import Inputs, OutsideId, Step
 from lmlang.errors import LmlangError, listing
 from lmlang.languages import flores_code, language_label, match_labels, stored_labels, with_script
+from lmlang.steps.score.completions import COMPLETION, as_output, is_completion
 from lmlang.steps.steer.tables import GENERATIONS, SOURCE_DOCS
 from lmlang.steps.steer.views import GENERATIONS_VIEWS
 from lmlang.store import Artifact, Draft
@@ -61,8 +63,9 @@ class ReadsOutputs(Step):
     """For a file with no lang column: the language that its outputs should be in."""
     source_lang: Annotated[Language, OutsideId()] = "eng"
     """For a file: the language of its sources."""
-    task: Annotated[Literal["translate", "summarize", "prompt"], OutsideId()] = "translate"
-    """For a file: what its outputs are. Those of `prompt` have sources, and no references."""
+    task: Annotated[Literal["translate", "summarize", "prompt"] | None, OutsideId()] = None
+    """For a file: what its outputs are. Those of `prompt` need no references. By default,
+    `translate`, or `prompt` for completions of the Language Confusion Benchmark."""
     text_column: Annotated[str, Field(min_length=1), OutsideId()] = "output"
     """For a file: the column that holds its outputs."""
     encoding: Annotated[Annotated[str, AfterValidator(known_encoding)] | None, OutsideId()] = None
@@ -98,11 +101,24 @@ class Outputs(ReadsOutputs):
     def _path(self) -> Path:
         return Path(self.files[0]).expanduser()
 
+    @cached_property
+    def _holds_completions(self) -> bool:
+        """Whether the outputs are completions in the Language Confusion Benchmark's layout."""
+        if column_key(self.text_column) not in ("output", COMPLETION):
+            return False
+        with suppress(LmlangError):  # no header has that column, or `_records` will say why
+            return is_completion(next((row for _, row in self._cells(COMPLETION) if row), {}))
+        return False
+
+    @property
+    def _task(self) -> Literal["translate", "summarize", "prompt"]:
+        return self.task or ("prompt" if self._holds_completions else "translate")
+
     def identity(self) -> dict[str, Any]:
         """The id follows the rows, and not the options with which they were read."""
         if not self._path.is_file():
             raise LmlangError(f"there is no file {self._path}; check the path")
-        described = {"task": self.task, "source_lang": self.source_lang}
+        described = {"task": self._task, "source_lang": self.source_lang}
         return described | {"files": [self._path.name, digest_of(self._rows)]}
 
     def describe(self, id_: str, inputs: Inputs) -> GenerationsFacts:
@@ -114,7 +130,7 @@ class Outputs(ReadsOutputs):
             suite=f"{self._path.name}-{short_hash}",
             sae=None,
             sae_langs=None,
-            task=self.task,
+            task=self._task,
             langs=sorted({row["steer_lang"] for row in self._rows}),
             calibrated=[],
             has_sources=all(row["source"] for row in self._rows),
@@ -154,7 +170,8 @@ class Outputs(ReadsOutputs):
                         f"{where}: a second {key}, whose scores would be mixed "
                         "with the first's; rename the column `condition`, or split the file"
                     )
-            number = row_of_source.setdefault(row["source"] or row["reference"], len(rows))
+            source = row["source"] or row["reference"]
+            number = row_of_source.setdefault(source, len(rows)) if source else len(rows)
             rows.append(row | {"row": number})
         if not rows:
             raise LmlangError(f"{self._path} has no outputs; give a file with a row for each")
@@ -189,34 +206,41 @@ class Outputs(ReadsOutputs):
     def known_languages(self, inputs: Inputs) -> None:
         """The labels are in the file, with which `--lang` is compared as it is read."""
 
-    def _records(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Each row's place in the file, and its cells under the names that lmlang has for them."""
+    def _cells(self, text_column: str) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each row's place in the file, and its cells under the file's own names."""
         refuse_by_name(str(self._path))
         if (format_ := format_of(self._path.name)) in (None, "text", "tmx"):
             raise LmlangError(
                 f"{self._path} is no table of outputs; "
                 "give a .csv, .tsv, .xlsx, .jsonl, .json or .parquet"
             )
-        spellings = _SPELLINGS | {column_key(self.text_column): "output"}
-        reading = Reading(self.text_column, self.encoding, self.quoting)
+        reading = Reading(text_column, self.encoding, self.quoting)
         with self._path.open("rb") as file:
             for line, cells in records(file, str(self._path), str(format_), reading):
-                where = location(self._path, format_, line)
-                record = self._with_answer(cells, where)
-                keys = [column_key(column) for column in record]
-                if record and "output" not in map(spellings.get, keys):
-                    raise LmlangError(
-                        f"{where}: no '{self.text_column}'; give --text-column "
-                        f"the outputs' column, one of {listing(record)}"
-                    )
-                names = (spellings.get(key, key) for key in keys)
-                named = dict(zip(names, record.values(), strict=True))
-                if len(named) < len(record):
-                    raise LmlangError(
-                        f"{where}: two of {listing(record)} mean the same; rename one"
-                    )
-                if named:
-                    yield where, named
+                yield location(self._path, format_, line), cells
+
+    def _records(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each row's place in the file, and its cells under the names that lmlang has for them."""
+        text_column = COMPLETION if self._holds_completions else self.text_column
+        spellings = _SPELLINGS | {column_key(text_column): "output"}
+        for where, cells in self._cells(text_column):
+            if not cells:
+                continue
+            record = (
+                as_output(cells) if self._holds_completions else self._with_answer(cells, where)
+            )
+            names = [spellings.get(key, key) for key in map(column_key, record)]
+            if column_key(text_column) not in map(column_key, record):
+                raise LmlangError(
+                    f"{where}: no '{text_column}'; give --text-column "
+                    f"the outputs' column, one of {listing(record)}"
+                )
+            named = dict(zip(names, record.values(), strict=True))
+            if len(named) < len(record):
+                raise LmlangError(f"{where}: two of {listing(record)} mean the same; rename one")
+            if self._task == "prompt" and "prompt" in named and "source" not in named:
+                named["source"] = named.pop("prompt")
+            yield where, named
 
     def _with_answer(self, record: dict[str, Any], where: str) -> dict[str, Any]:
         """A chat's last turn is the output, and the user's turn before it is the source."""
@@ -239,9 +263,11 @@ class Outputs(ReadsOutputs):
 
     def _row(self, record: dict[str, Any]) -> dict[str, Any]:
         row: dict[str, Any] = {key: text_of(record.get(key), key) or None for key in _TEXT_COLUMNS}
-        needed = "source" if self.task == "prompt" else "reference"
-        if not row[needed]:
-            raise LmlangError(f"no {needed}; every row needs one, in a column of that name")
+        if self._task != "prompt" and not row["reference"]:
+            raise LmlangError(
+                "no reference; every row needs one, in a column of that name, unless you give "
+                "--task prompt"
+            )
         own = row["steer_lang"] and language_label(row["steer_lang"])
         if not (own or self.lang):
             raise LmlangError("no language; add a column `lang`, or give --lang")

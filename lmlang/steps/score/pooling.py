@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from lmlang.artifacts.estimates import Estimate
-from lmlang.artifacts.scores import RATES, RESAMPLES_FILE
+from lmlang.artifacts.estimates import Estimate, estimate_of
+from lmlang.artifacts.scores import RESAMPLES_FILE, Point
 from lmlang.digests import digest_of
 from lmlang.stats import FEWEST_UNITS, resampling_weights, wilson_interval
+from lmlang.steps.score.kept import NATIVE_AT_FLOOR, share_kept
 from lmlang.store import Draft
 
 _STEERING = ("condition", "length", "layer", "strength")
 SETTING = (*_STEERING, "prompt_lang", "steer_lang")
 _POOL_KEY = (*_STEERING, "pairs", "steer_lang", "metric", "subset")
 _MOST_UNITS = 4096  # more than this are resampled in blocks, to bound the memory
+NORMALISATION, NOT_COVERED = "|norm:nfc", "|language not covered"  # the ends of signatures
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class _Pool:
 
     def estimate(self, metric: str) -> Estimate:
         draws = self.total / np.where(self.outputs > 0, self.outputs, np.nan)
-        return Estimate(draws, int(self.has_unit.sum()), is_rate=metric in RATES)
+        return estimate_of(metric, draws, int(self.has_unit.sum()))
 
     def figures(self, metric: str) -> dict[str, Any]:
         """The columns value, low, high and n."""
@@ -64,6 +66,27 @@ class _Pool:
             low = min(value, max(100 * float(lowest_share), 0))
             high = max(value, min(100 * float(highest_share), 100))
         return {"value": value, "low": low, "high": high, "n": n}
+
+
+@dataclass
+class _KeptPool(_Pool):
+    """A pool of scores whose figure is the share of meaning kept: a ratio of pooled scores."""
+
+    floor: _Pool = field(default_factory=_Pool)
+    native: _Pool = field(default_factory=_Pool)
+    native_floor: _Pool = field(default_factory=_Pool)
+
+    def include(self, other: _Pool) -> None:
+        assert isinstance(other, _KeptPool)
+        super().include(other)
+        self.floor.include(other.floor)
+        self.native.include(other.native)
+        self.native_floor.include(other.native_floor)
+
+    def estimate(self, metric: str) -> Estimate:
+        parts = (super(), self.floor, self.native, self.native_floor)
+        score, *others = (part.estimate(metric.removesuffix("_kept")) for part in parts)
+        return estimate_of(metric, share_kept(score, *others), score.sources)
 
 
 class ScoreTables:
@@ -89,7 +112,10 @@ class ScoreTables:
         self._weights = resampling_weights(int(self._units.max()) + 1, seed)
         self._resampling = digest_of([seed, self._sources.tolist(), units.tolist()])
         self._scores: list[dict[str, Any]] = []
-        self._pools: dict[tuple[Any, ...], _Pool] = defaultdict(_Pool)
+        self._pools: dict[tuple[Any, ...], _Pool] = {}
+        # For each language pair, the score and the floor of `native`, at each of its settings.
+        self._native: dict[tuple[str, str], dict[Point, tuple[_Pool, _Pool]]] = defaultdict(dict)
+        self.without_share_kept: dict[str, set[str]] = defaultdict(set)  # languages, by the reason
 
     def add(
         self,
@@ -99,7 +125,7 @@ class ScoreTables:
         statistics: Sequence[OutputStatistics],
         content: str,
     ) -> None:
-        """Scores one setting.
+        """Scores one setting. That of `native` must come before the others of its language pair.
 
         `members` are the places of its outputs in the statistics, `rows` are their sources, and
         `content` is a hash of those sources and their references.
@@ -111,20 +137,51 @@ class ScoreTables:
         np.add.at(by_unit, self._units[np.searchsorted(self._sources, rows)], np.hstack(blocks))
         resampled = np.split(self._weights @ by_unit, ends[:-1], axis=1)
 
-        prompt_lang, steer_lang = setting["prompt_lang"], setting["steer_lang"]
-        pairs = "all" if not prompt_lang else "matched" if prompt_lang == steer_lang else "cross"
-        # A calibrated layer or strength differs by language, and is pooled as one setting.
-        steering = [None if key in self._calibrated else setting[key] for key in _STEERING]
-        contents = [f"{prompt_lang} {steer_lang} {content}"]
+        contents = [f"{setting['prompt_lang']} {setting['steer_lang']} {content}"]
+        pools = {}
         for found, sums, start in zip(statistics, resampled, [0, *ends[:-1]], strict=True):
             outputs = sums[:, 0]
             with np.errstate(invalid="ignore", divide="ignore"):  # a subset may be empty
                 total = np.where(outputs > 0, found.value_of(sums[:, 1:]) * outputs, 0)
             pair = _Pool(total, outputs, by_unit[:, start] > 0, contents)
-            labels = {"metric": found.metric, "subset": found.subset, "signature": found.signature}
-            self._scores.append({**setting, **labels, **pair.figures(found.metric)})
-            for lang in (steer_lang, None):
-                self._pools[*steering, pairs, lang, found.metric, found.subset].include(pair)
+            self._record(setting, found.metric, found.subset, found.signature, pair)
+            pools[found.metric, found.subset] = pair
+            if found.metric.endswith("_floor") and pair.outputs[0]:
+                metric = found.metric.removesuffix("_floor")
+                self._add_kept(setting, metric, found.signature, pools[metric, "all"], pair)
+
+    def _add_kept(
+        self, setting: Mapping[str, Any], metric: str, signature: str, score: _Pool, floor: _Pool
+    ) -> None:
+        """Adds the share of meaning that a setting keeps, if its language pair has `native`."""
+        lang, point = setting["steer_lang"], Point(setting["layer"], setting["strength"])
+        natives = self._native[setting["prompt_lang"], lang]
+        if setting["condition"] == "native":
+            natives[point] = score, floor
+        elif natives:
+            native = next(iter(natives.values())) if len(natives) == 1 else natives.get(point)
+            if native is None or native[0].contents != score.contents:
+                self.without_share_kept["native lacks the same sources and references"].add(lang)
+                return
+            kept = _KeptPool(**vars(score), floor=floor, native=native[0], native_floor=native[1])
+            if np.isnan(kept.estimate(f"{metric}_kept").value):
+                self.without_share_kept[NATIVE_AT_FLOOR].add(lang)
+                signature += f"|{NATIVE_AT_FLOOR}"
+            self._record(setting, f"{metric}_kept", "all", signature, kept)
+
+    def _record(
+        self, setting: Mapping[str, Any], metric: str, subset: str, signature: str, pair: _Pool
+    ) -> None:
+        """Gives a language pair's score its row, and includes it in the pools that it is in."""
+        labels = {"metric": metric, "subset": subset, "signature": signature}
+        self._scores.append({**setting, **labels, **pair.figures(metric)})
+        prompt_lang, steer_lang = setting["prompt_lang"], setting["steer_lang"]
+        pairs = "all" if not prompt_lang else "matched" if prompt_lang == steer_lang else "cross"
+        # A calibrated layer or strength differs by language, and is pooled as one setting.
+        steering = [None if key in self._calibrated else setting[key] for key in _STEERING]
+        for lang in (steer_lang, None):
+            key = (*steering, pairs, lang, metric, subset)
+            self._pools.setdefault(key, type(pair)()).include(pair)
 
     def write(self, draft: Draft) -> None:
         draft.write("scores", self._scores)

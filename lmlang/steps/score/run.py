@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -15,19 +16,27 @@ from lmlang.digests import digest_of
 from lmlang.errors import LmlangError, listing
 from lmlang.metrics import degeneration
 from lmlang.metrics.base import Case, Judge, Metric, mean_percentage, with_counts
+from lmlang.metrics.confusion import Lpr
 from lmlang.metrics.langid import LanguageIdentifier
 from lmlang.metrics.registry import LangId
+from lmlang.metrics.similarity import Similarity
 from lmlang.models.answers import without_thought
 from lmlang.stats import FEWEST_UNITS
+from lmlang.steps.score.confusion import Confusions
 from lmlang.steps.score.origins import documents
-from lmlang.steps.score.pooling import SETTING, OutputStatistics, ScoreTables
+from lmlang.steps.score.pooling import (
+    NORMALISATION,
+    NOT_COVERED,
+    SETTING,
+    OutputStatistics,
+    ScoreTables,
+)
 from lmlang.store import Draft
 from lmlang.store.files import replacing
 
 _CHECKPOINT_EVERY = 4096  # distinct outputs
 _LOW_CEILING = 0.9  # the share of references that a judge should pass
 _HIGHEST_SCORE = 100.01  # which allows for rounding in a model's single precision
-_NORMALISATION = "|norm:nfc"
 
 
 class Scoring:
@@ -36,7 +45,11 @@ class Scoring:
     def __init__(self, draft: Draft, metrics: Sequence[Metric]) -> None:
         self._draft, self._facts = draft, ScoresFacts.of(draft)
         self._langid = next((metric for metric in metrics if isinstance(metric, LangId)), None)
-        self._quality_metrics = [metric for metric in metrics if metric is not self._langid]
+        self._pass_rates = [metric for metric in metrics if isinstance(metric, Lpr)]
+        self._similarity = next((one for one in metrics if isinstance(one, Similarity)), None)
+        self._quality_metrics = [
+            metric for metric in metrics if not isinstance(metric, LangId | Lpr | Similarity)
+        ]
         self._gets_floor = next((metric for metric in metrics if metric.needs_references), None)
 
     def run(self, seed: int) -> None:
@@ -49,15 +62,20 @@ class Scoring:
                 f"the sources come from fewer than {FEWEST_UNITS} documents, so intervals treat "
                 "their sentences as independent, and may be too narrow"
             )
-        if self._langid and self._facts.task != "prompt":
+        if self._langid and self._facts.has_references:
             self._warn_of_a_low_ceiling(self._langid.judge)
         columns = [*SETTING, "row", "source", "output", "reference"]
-        with self._draft.writer("judgements") as append:
+        names = ["judgements", "confusions"] if self._pass_rates else ["judgements"]
+        with ExitStack() as stack:
+            append = {name: stack.enter_context(self._draft.writer(name)) for name in names}
             for lang in self._facts.langs:
                 table = generations.table("generations", columns, steer_lang=lang).sort_by("row")
                 if len(table):
-                    append(self._score(table, lang, tables))
+                    for name, found in self._score(table, lang, tables).items():
+                        append[name](found)
         tables.write(self._draft)
+        for reason, langs in tables.without_share_kept.items():
+            note(f"some pairs in {listing(sorted(langs), 8)} get no share kept: {reason}", "yellow")
 
     def _warn_of_a_low_ceiling(self, identifier: Judge) -> None:
         """This comes before any output is scored, since the other metrics may take hours."""
@@ -80,12 +98,19 @@ class Scoring:
             )
 
     def _score(self, table: pa.Table, lang: str, tables: ScoreTables) -> dict[str, Any]:
-        """Adds one language's settings to the tables, and gives its judgements."""
+        """Adds one language's settings to the tables, and gives its rows of the other tables."""
         outputs, references, sources = (_texts(table[k]) for k in ("output", "reference", "source"))
         outputs = _answers(outputs, references, lang)
         rows, settings = table["row"].to_numpy(), _settings(table)
 
         judgements, statistics = self._judge(outputs, references, sources, lang)
+        details: dict[str, Any] = {}
+        details["judgements"] = {key: table[key] for key in (*SETTING, "row")} | judgements
+        if self._pass_rates:
+            confusions = Confusions(self._pass_rates, outputs, lang)
+            statistics += confusions.statistics()
+            places = table.select([*SETTING, "row"]).to_pylist()
+            details["confusions"] = [places[at] | fault for at, fault in confusions.faults()]
         subsets = {"all": np.ones(len(rows), bool)}
         if self._langid:
             subsets["langid"] = judgements["passed"]
@@ -100,13 +125,40 @@ class Scoring:
             ]
             label, unrelated = f"{metric_with_floor.name}_floor", {"all": rows != rows[partners]}
             statistics += self._quality(metric_with_floor, label, mismatched, lang, unrelated)
+        similarities = list(self._similarities(table, outputs, lang, subsets))
 
         examples = list(zip(rows.tolist(), references, sources, strict=True))
         digests = {example: digest_of(example) for example in set(examples)}
-        for setting, members in settings:
+        for setting, members in sorted(settings, key=lambda one: one[0]["condition"] != "native"):
             content = digest_of(sorted(digests[examples[at]] for at in members))
-            tables.add(setting, members, rows[members], statistics, content)
-        return {key: table[key] for key in (*SETTING, "row")} | judgements
+            own = statistics if setting["condition"] == "unsteered" else statistics + similarities
+            tables.add(setting, members, rows[members], own, content)
+        return details
+
+    def _similarities(
+        self, table: pa.Table, outputs: list[str], lang: str, subsets: dict[str, Any]
+    ) -> Iterator[OutputStatistics]:
+        """An output counts if its prompt has an unsteered answer that is not blank."""
+        if not (metric := self._similarity):
+            return
+        prompts = list(zip(table["prompt_lang"].to_pylist(), table["row"].to_pylist(), strict=True))
+        is_control = [condition == "unsteered" for condition in table["condition"].to_pylist()]
+        answers: dict[tuple[str | None, int], str] = {}
+        for at in np.flatnonzero(is_control):
+            answers.setdefault(prompts[at], outputs[at])
+        cases = [
+            Case("", "") if control else Case(output, answers.get(prompt, ""))
+            for output, prompt, control in zip(outputs, prompts, is_control, strict=True)
+        ]
+        has_answer = np.array([bool(case.reference.strip()) for case in cases])
+        if left_out := (~has_answer).sum() - sum(is_control):
+            note(
+                f"similarity leaves out {left_out:,} outputs in {lang}, whose source has no "
+                "unsteered answer with the same languages, or a blank one",
+                "yellow",
+            )
+        counted = {subset: members & has_answer for subset, members in subsets.items()}
+        yield from self._quality(metric, metric.name, cases, lang, counted)
 
     def _judge(
         self, outputs: list[Any], references: list[Any], sources: list[Any], lang: str
@@ -122,7 +174,7 @@ class Scoring:
             judgements = {"detected_lang": detected, "degenerate": degenerate, "passed": passed}
             hits: dict[str, Any] = {"langid": passed}
             hits["langid_raw"] = _raw_hits(langid.judge, outputs, detected, lang)
-            if facts.task != "prompt":
+            if facts.has_references:
                 of_references = detect(langid.judge, references, wanted)
                 hits["langid_ceiling"] = [found == lang for found in of_references]
             rates = [_rate(name, some, langid.judge_signature) for name, some in hits.items()]
@@ -135,12 +187,12 @@ class Scoring:
         self, metric: Metric, label: str, cases: list[Case], lang: str, subsets: dict[str, Any]
     ) -> Iterator[OutputStatistics]:
         """A metric's statistics in each subset. In a language that it lacks, no output counts."""
-        signature = metric.signature + _NORMALISATION
+        signature = metric.signature + NORMALISATION
         if covered := bool(metric.covers(lang)):
             value_of, statistics = metric.value, self._statistics(metric, label, cases, lang)
         else:
             value_of, statistics = mean_percentage, with_counts(np.zeros(len(cases)))
-            signature += "|language not covered"
+            signature += NOT_COVERED
         for subset, members in subsets.items():
             counted = members & covered
             yield OutputStatistics(label, subset, signature, value_of, statistics, counted)
@@ -197,7 +249,7 @@ def _checked_statistics(metric: Metric, cases: list[Case], lang: str) -> np.ndar
 
 def _rate(name: str, hits: Any, signature: str) -> OutputStatistics:
     """The share of all outputs for which `hits` is true."""
-    signature, counted = signature + _NORMALISATION, np.ones(len(hits), bool)
+    signature, counted = signature + NORMALISATION, np.ones(len(hits), bool)
     return OutputStatistics(name, "all", signature, mean_percentage, with_counts(hits), counted)
 
 

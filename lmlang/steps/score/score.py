@@ -23,9 +23,9 @@ from lmlang.languages import require_languages
 from lmlang.metrics import known_languages
 from lmlang.metrics.base import Judge, Metric, MetricOptions
 from lmlang.metrics.models import MetricModel
-from lmlang.steps.score.origins import corpus_to_learn, is_pulled, languages_involved
+from lmlang.steps.score.origins import conditions_in, corpus_to_learn, is_pulled, languages_involved
 from lmlang.steps.score.outputs import Outputs, ReadsOutputs, names_a_file
-from lmlang.steps.score.tables import JUDGEMENTS, POOLED_SCORES, SCORES
+from lmlang.steps.score.tables import CONFUSIONS, JUDGEMENTS, POOLED_SCORES, SCORES
 from lmlang.steps.score.views import SCORES_VIEWS
 from lmlang.store import Artifact, Draft
 
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from lmlang.metrics.langid import LanguageIdentifier
 
 _DEFAULT_METRICS = {
-    "prompt": ("langid",),
+    "prompt": ("langid", "lpr"),
     "translate": ("chrf", "langid", "spbleu"),
     "summarize": ("langid", "rougel"),
 }
@@ -76,7 +76,7 @@ class Score(ReadsOutputs, OnDevice):
 
     command = "score"
     makes = "scores"
-    tables = (JUDGEMENTS, SCORES, POOLED_SCORES)
+    tables = (JUDGEMENTS, SCORES, POOLED_SCORES, CONFUSIONS)
     views = SCORES_VIEWS
     position = 110
     version = 3
@@ -85,8 +85,10 @@ class Score(ReadsOutputs, OnDevice):
     example = "lmlang score mine.csv --lang fra --metrics chrf,rougel"
 
     metrics: Annotated[MetricNames | None, LateHelp(_plugin_help)] = None
-    """Any of langid, chrf, spbleu, comet, rougel and lase. By default, langid with chrf and spbleu
-    for translations, or with rougel for summaries."""
+    """Any of langid, lpr, wpr, chrf, spbleu, comet, rougel, lase and similarity. By default,
+    langid with chrf and spbleu for translations, with rougel for summaries, or with lpr for
+    prompts. These also get chrf if they have references, and similarity if they came from
+    --prompt-file with an unsteered control."""
     langid: Location = "auto"
     """The judge of language. `auto` is the built-in one, which learns from the corpus only if it
     does not know a language. With `train` it always does. Or give a fastText model, on the Hub or
@@ -94,7 +96,7 @@ class Score(ReadsOutputs, OnDevice):
     spm: Location = MetricOptions.spm
     """The SentencePiece model for spBLEU, on the Hub or in a file."""
     labse: Location = MetricOptions.labse
-    """LaBSE, the sentence encoder for LaSE, on the Hub or in a folder."""
+    """LaBSE, the sentence encoder for lase and similarity, on the Hub or in a folder."""
     comet: Location = MetricOptions.comet
     """The COMET model, on the Hub or in a folder with hparams.yaml and checkpoints/model.ckpt."""
     comet_python: Annotated[Location | None, OutsideId()] = None
@@ -121,7 +123,7 @@ class Score(ReadsOutputs, OnDevice):
     def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
         generations = inputs["generations"]
         facts = GenerationsFacts.of(generations)
-        settled = self.model_copy(update={"metrics": self.metrics or _DEFAULT_METRICS[facts.task]})
+        settled = self.model_copy(update={"metrics": self.metrics or _default_metrics(generations)})
         settled._langs = tuple(facts.langs)
         _require_usable(settled._metrics(), generations)
         used = {"generations": generations}
@@ -253,13 +255,25 @@ class Score(ReadsOutputs, OnDevice):
         return judge, signature
 
 
+def _default_metrics(generations: Artifact) -> tuple[str, ...]:
+    facts = GenerationsFacts.of(generations)
+    names = list(_DEFAULT_METRICS[facts.task])
+    if facts.task == "prompt" and facts.has_references:
+        names.append("chrf")
+    if generations.params.get("prompt_file") and "unsteered" in conditions_in(generations):
+        names.append("similarity")
+    return tuple(sorted(names))
+
+
 def _require_usable(metrics: Sequence[Metric], generations: Artifact) -> None:
     """Refuses a metric that needs what these generations lack, or that cannot run here."""
     facts = GenerationsFacts.of(generations)
     is_free_prompt = facts.task == "prompt"
-    if is_free_prompt and (names := [metric.name for metric in metrics if metric.needs_references]):
+    names = [metric.name for metric in metrics if metric.needs_references]
+    if names and not facts.has_references:
         raise LmlangError(
-            f"{listing(names)} needs references, and free prompts have none; use --metrics langid"
+            f"{listing(names)} needs references, and not all of these prompts have one; "
+            "use --metrics langid,lpr"
         )
     for metric in metrics:
         without = f"leave {metric.name} out of --metrics"
@@ -268,9 +282,26 @@ def _require_usable(metrics: Sequence[Metric], generations: Artifact) -> None:
         source_lang = generations.params["source_lang"]
         if metric.needs_sources and not is_free_prompt and not metric.covers(source_lang):
             raise LmlangError(f"{metric.name} does not cover {source_lang}; {without}")
-        if not any(map(metric.covers, facts.langs)):
+        if metric.name == "similarity":
+            _require_unsteered(generations)
+        # wpr is free, and is asked for with lpr before the languages of a file are known.
+        if metric.name != "wpr" and not any(map(metric.covers, facts.langs)):
             raise LmlangError(f"{metric.name} does not cover {listing(facts.langs)}; {without}")
         metric.check()
+
+
+def _require_unsteered(generations: Artifact) -> None:
+    facts = GenerationsFacts.of(generations)
+    if "unsteered" not in conditions_in(generations):
+        raise LmlangError(
+            "similarity needs the unsteered answers; steer with --controls unsteered, or give a "
+            "file rows whose `condition` is unsteered"
+        )
+    if not (facts.has_sources or facts.has_references):
+        raise LmlangError(
+            "similarity needs each output's prompt, to find its unsteered answer; add a column "
+            "`prompt`"
+        )
 
 
 @contextmanager

@@ -18,6 +18,16 @@ JUDGEMENTS = Table(
     },
 )  # fmt: skip
 
+CONFUSIONS = Table(
+    "confusions",
+    "line of an output that fails lpr or wpr",
+    {
+        **_STEERED, "prompt_lang": TEXT, "steer_lang": TEXT, "row": INT, "metric": TEXT,
+        "line_number": INT, "detected_lang": TEXT, "english_words": TEXT, "line": TEXT,
+    },
+    notes={"metric": "lpr for a line in a wrong language, or wpr for one with English words"},
+)  # fmt: skip
+
 SCORES = Table(
     "scores",
     "setting, metric and subset",
@@ -49,4 +59,17 @@ DELTAS = Table(
         "steer_lang": "null for all languages",
         "layers": "one, mean, best or selected",
     },
+)  # fmt: skip
+
+CONDITION_DELTAS = Table(
+    "condition_deltas",
+    "suite, pair of conditions and pooled setting",
+    {
+        "model": TEXT, "task": TEXT, "length": TEXT, "suite": TEXT, "condition": TEXT,
+        "baseline": TEXT, "pairs": TEXT, "steer_lang": TEXT, "layer": INT, "strength": REAL,
+        "baseline_layer": INT, "baseline_strength": REAL, "subset": TEXT, "metric": TEXT,
+        "value": REAL, "baseline_value": REAL, "delta": REAL, "low": REAL, "high": REAL,
+        "sources": INT,
+    },
+    notes={"baseline": "the condition that is subtracted", "steer_lang": "null for all languages"},
 )  # fmt: skip

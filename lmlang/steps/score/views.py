@@ -28,6 +28,11 @@ SCORES_VIEWS = (
         "scores_by_language", "Scores by language", spread=_COLUMN_PER_METRIC, expands=False,
         position=230,
     ),
+    View(
+        "confusion_benchmark", "Language Confusion Benchmark", spread=_COLUMN_PER_METRIC,
+        expands=False, position=218,
+    ),
+    View("confusions", "Lines that fail", hidden=("length", "prompt_lang"), position=235),
 )  # fmt: skip
 
 DELTAS_VIEWS = (
@@ -37,4 +42,18 @@ DELTAS_VIEWS = (
     View("delta_bars", "Deltas overall", (_DELTA_BARS,), in_terminal=False, position=190),
     View("delta_layers", "Deltas by layer", (_DELTA_LINES,), in_terminal=False, position=200),
     View("delta_languages", "Deltas by language", (_DELTA_MAP,), in_terminal=False, position=210),
+    View(
+        "condition_deltas",
+        "Deltas between conditions",
+        spread=_COLUMN_PER_METRIC,
+        expands=False,
+        position=212,
+    ),
+    View(
+        "condition_deltas_by_language",
+        "Deltas between conditions, by language",
+        spread=_COLUMN_PER_METRIC,
+        expands=False,
+        position=214,
+    ),
 )
