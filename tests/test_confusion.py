@@ -3,6 +3,7 @@
 import csv
 from pathlib import Path
 
+import openpyxl
 import pytest
 from planted import EN, FR, RU, fasttext_model, sentences
 
@@ -96,6 +97,21 @@ def test_wpr_is_null_in_the_latin_script():
     (scores,) = lmlang.score(file, task="prompt", metrics="lpr,wpr")
     assert figures(scores) == {"lpr": (100, 3), "wpr": (None, 0)}
     assert len(scores.table("confusions")) == 0
+
+
+def test_a_workbook_of_outputs_is_not_taken_for_completions():
+    workbook = openpyxl.Workbook()
+    for cells in (["output", "lang"], [FRENCH[0], "fr"]):
+        workbook.active.append(cells)
+    workbook.save("mine.xlsx")
+    (scores,) = lmlang.score("mine.xlsx", task="prompt")
+    assert figures(scores) == {"lpr": (100, 1)}
+
+
+def test_a_broken_file_of_completions_is_refused_for_its_own_cause():
+    Path("cut.csv").write_text("completion,task,source,language\nBonjour,monolingual\n")
+    with pytest.raises(lmlang.LmlangError, match="line 2: 2 cells where the header has 4"):
+        lmlang.score("cut.csv")
 
 
 def test_the_benchmarks_completions_are_read_as_they_are_and_averaged_as_it_does(cli):

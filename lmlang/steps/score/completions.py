@@ -16,11 +16,11 @@ _TASKS = ("monolingual", "crosslingual")
 def is_completion(record: dict[str, Any]) -> bool:
     """Whether a row of a file is in this layout."""
     cells = {column_key(column): cell for column, cell in record.items()}
-    return cells.keys() >= _COLUMNS and str(cells["task"]).strip() in _TASKS
+    return cells.keys() >= _COLUMNS and str(cells["task"]).strip().lower() in _TASKS
 
 
 def as_output(record: dict[str, Any]) -> dict[str, Any]:
     """The row with its task and data set as the condition, so that each is scored apart."""
     cells = {column_key(column): cell for column, cell in record.items()}
-    parts = [text_of(cells.pop(key, None), key) for key in ("task", "source", "condition")]
-    return cells | {"condition": "/".join(filter(None, parts))}
+    task, *others = (text_of(cells.pop(key, None), key) for key in ("task", "source", "condition"))
+    return cells | {"condition": "/".join(filter(None, [task.lower(), *others]))}

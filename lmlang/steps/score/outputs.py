@@ -6,7 +6,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -18,6 +17,7 @@ from lmlang.console import note
 from lmlang.corpora.chats import chat_turns
 from lmlang.corpora.columns import chat_column, column_key, text_of
 from lmlang.corpora.decoding import known_encoding
+from lmlang.corpora.delimited import no_header
 from lmlang.corpora.formats import format_of, location, records, refuse_by_name
 from lmlang.corpora.label_check import even_sample, script_mismatch, with_decided_script
 from lmlang.corpora.source import Reading
@@ -106,9 +106,12 @@ class Outputs(ReadsOutputs):
         """Whether the outputs are completions in the Language Confusion Benchmark's layout."""
         if column_key(self.text_column) not in ("output", COMPLETION):
             return False
-        with suppress(LmlangError):  # no header has that column, or `_records` will say why
+        try:
             return is_completion(next((row for _, row in self._cells(COMPLETION) if row), {}))
-        return False
+        except LmlangError as error:
+            if error.args == no_header(str(self._path), Reading(COMPLETION)).args:
+                return False
+            raise
 
     @property
     def _task(self) -> Literal["translate", "summarize", "prompt"]:

@@ -84,8 +84,9 @@ class _KeptPool(_Pool):
         self.native_floor.include(other.native_floor)
 
     def estimate(self, metric: str) -> Estimate:
-        parts = (super(), self.floor, self.native, self.native_floor)
-        score, *others = (part.estimate(metric.removesuffix("_kept")) for part in parts)
+        quality = metric.removesuffix("_kept")
+        score = super().estimate(quality)
+        others = (pool.estimate(quality) for pool in (self.floor, self.native, self.native_floor))
         return estimate_of(metric, share_kept(score, *others), score.sources)
 
 
