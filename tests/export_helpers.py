@@ -6,8 +6,8 @@ import torch
 from standins import WIDTH, blocks_of
 
 import lmlang
+from lmlang.artifacts.calibration import Calibration
 from lmlang.artifacts.steering import Steering
-from lmlang.artifacts.vectors import Calibration
 
 TOKENS = [0, 17, 333, 5, 98, 412, 77, 250, 31]
 FRENCH = {"to": "fra", "from_": "eng", "strength": 1.5}

@@ -98,7 +98,7 @@ def generations(
             | {"prompt_lang": spoken, "steer_lang": lang, "from_lang": "rest"}
             | {"source": sentences(EN)[row], "reference": sentences(lang)[row]}
             | {"output": sentences(lang)[row + offset] if works else sentences(EN)[row + 150]}
-            | dict.fromkeys(("relative_length", "prompt", "truncated"))
+            | dict.fromkeys(("relative_length", "prompt", "truncated", "method"))
         )
     facts = {"task": "translate", "langs": list(langs), "calibrated": list(calibrated)}
     params = {"source_lang": EN, "length": length, "max_new_tokens": 128} | params

@@ -43,7 +43,7 @@ def plant(store, conditions, answer=answer, rows=ROWS, references=True, **params
                 | {"prompt_lang": lang, "steer_lang": lang, "source": f"Question {row}"}
                 | {"output": answer(condition, lang, row), "length": "natural"}
                 | {"reference": sentences(lang)[row] if references else None}
-                | dict.fromkeys(("from_lang", "relative_length", "prompt", "truncated"))
+                | dict.fromkeys(("from_lang", "relative_length", "prompt", "truncated", "method"))
                 for row in own
             ]
     facts = planted.suite_facts(store, "dense") | {"task": "prompt", "langs": list(rows)}

@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import sentencepiece
 import torch
@@ -19,7 +18,6 @@ from lmlang.models.chat import prompt_tokens
 from lmlang.models.load import load_tokenizer
 from lmlang.models.locate import locate_model
 from lmlang.steps.steer import generator
-from lmlang.steps.steer.search import ROUNDS, STRENGTHS, Outcome, Search
 from lmlang.steps.steer.steer import Steer
 
 PAPER_LANGS = "en bo mt it es de ja ar zh af nl fr pt ru ko hi tr pl sv da nb"
@@ -76,19 +74,6 @@ def test_a_calibration_is_made_on_the_train_split_once(world, monkeypatch):
     assert lmlang.steer(calibration, prompt_langs="deu", **world.task)[0].id == first.id
     with pytest.raises(lmlang.LmlangError, match="made with another --length"):
         lmlang.steer(calibration, length="unit", **options)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_search_finds_a_narrow_peak_for_a_fifth_of_a_grids_trials(seed):
-    random, search, trials = np.random.default_rng(seed), Search(10, 32), 0
-    layer, strength = np.ogrid[:10, : len(STRENGTHS)]
-    chance = 0.9 * np.exp(-((layer - 2 * seed) ** 2) / 8 - (strength - seed - 1) ** 2 / 2)
-    for round_ in ROUNDS:
-        for trial in search.trials(round_):
-            good, trials = random.random() < chance[trial[:2]], trials + 1
-            search.outcomes[trial] = Outcome.PASSED if good else Outcome.WRONG_LANGUAGE
-    assert chance[search.ranked()[0]] > 0.75
-    assert trials <= 10 * 6 * 32 / 5
 
 
 SWEEP = {

@@ -2,6 +2,7 @@
 
 import pytest
 from standins import reference_model
+from transformers import AutoTokenizer
 
 import lmlang
 
@@ -30,7 +31,7 @@ def assert_as_steer(model, references, layer=None, **options):
     setting = setting_of(model, references, layer=layer, **options)
     (made,) = lmlang.steer(references, prompt="Hello", layers=layer, **options)
     assert made.table("generations", list(setting)).to_pylist() == [setting]
-    assert len(setting) == 8
+    assert len(setting) == 9
     return made
 
 
@@ -65,19 +66,37 @@ def test_a_calibration_gives_its_own_options_and_refuses_others(study, model):
     calibration = lmlang.calibrate(study.vec, **options)
     assert_as_steer(model, calibration, to="fra")
     for other, message in [
-        ({"from_": "eng"}, "another --from"),
+        ({"from_": "eng"}, "did not steer away from eng_Latn"),
         ({"length": "natural"}, "another --length"),
         ({"strength": 1}, "another --strength"),
-        ({"layer": 1}, "has no layer 1; set layer to one of 2"),
+        ({"layer": 1}, "at layer 1; set --layers to some of 2"),
         ({"to": "zho"}, "has no zho_Hans"),
     ]:
         with pytest.raises(lmlang.LmlangError, match=message):
             setting_of(model, calibration, **{"to": "fra"} | other)
     with pytest.raises(lmlang.LmlangError, match="another langvec"):
         setting_of(model, calibration, lmlang.langvec(study.acts, layers=2), to="fra")
-    late = lmlang.calibrate(study.vec, positions="generated", **options)
-    with pytest.raises(lmlang.LmlangError, match="calibrate with --positions all"):
-        setting_of(model, late, to="fra")
+
+
+@pytest.mark.parametrize("positions", ["all", "prompt", "generated"])
+def test_generate_gives_the_output_of_steer_at_any_positions(study, model, positions):
+    options = {"layers": "0,1", "at_once": True, "positions": positions, "refine": 2, **QUICK}
+    calibration = lmlang.calibrate(study.vec, to="rus", **options)
+    made = lmlang.steer(calibration, prompt="My favourite city is", max_new_tokens=12)
+    tokenizer = AutoTokenizer.from_pretrained(study.model)
+    tokens = tokenizer("My favourite city is", return_tensors="pt")["input_ids"]
+
+    def continued(**options):
+        output = model.generate(tokens, max_new_tokens=12, repetition_penalty=1.1, **options)
+        return tokenizer.decode(output[0, tokens.shape[1] :], skip_special_tokens=True)
+
+    with lmlang.steering(model, calibration, to="rus"):
+        outputs = [continued(), continued()]
+        if positions != "all":
+            with pytest.raises(lmlang.LmlangError, match="leave out use_cache=False"):
+                continued(use_cache=False)
+    assert outputs == 2 * made.table("generations")["output"].to_pylist()
+    assert continued() != outputs[0]
 
 
 def test_a_crossing_is_the_layer_unless_there_are_several(study, model, monkeypatch):

@@ -9,8 +9,9 @@ import torch
 from fixture_store import FIXTURE
 
 import lmlang
+from lmlang.artifacts.calibration import Calibration
 from lmlang.artifacts.facts import ModelFacts
-from lmlang.artifacts.vectors import Calibration, Vectors
+from lmlang.artifacts.vectors import Vectors
 from lmlang.models.load import load_model
 
 QUICK = {"limit": 2, "max_new_tokens": 2}
@@ -92,22 +93,31 @@ def test_without_english_the_origin_must_be_given(study):
     torch.testing.assert_close(vectors.vector("fra", from_="rus"), -vectors.vector("ru", 1, "rest"))
 
 
-def test_a_calibrations_vector_and_strength_are_what_steer_adds_with_it(study):
-    (made,) = lmlang.calibrate(study.vec, to="fra", from_="rus", length="unit", **QUICK)
+@pytest.mark.parametrize("refine", [0, 3])
+def test_a_calibrations_vector_and_strength_are_what_steer_adds_with_it(study, refine):
+    options = {"from_": "rus", "length": "unit", "layers": "1,2", "at_once": True, **QUICK}
+    (made,) = lmlang.calibrate(study.vec, to="fra", refine=refine, **options)
     with watching(study) as additions:
         lmlang.steer(made, prompt="Watch this", max_new_tokens=3)
     calibration = Calibration(made)
-    assert {layer for layer, *_ in additions} == {calibration.layer("fr")}
-    vector = calibration.strength("French") * calibration.vector("fr")
-    added = torch.cat([added for *_, added in additions])
-    torch.testing.assert_close(added, vector.expand_as(added))
+    assert {layer for layer, *_ in additions} == {1, 2}
+    for layer, _, added in additions:
+        vector = calibration.strength("French") * calibration.vector("fr", layer)
+        torch.testing.assert_close(added, vector.expand_as(added))
+        torch.testing.assert_close(calibration.steering("fr").vectors[layer], vector)
+        plain = calibration.vectors.vector("fr", layer, "rus", "unit")
+        assert torch.equal(calibration.vector("fr", layer), plain) == (refine == 0)
+    with pytest.raises(
+        lmlang.LmlangError, match=r"chose layers 1 x .* \+ 2 x .* and not one layer"
+    ):
+        calibration.layer("fr")
 
 
 def test_a_calibration_of_several_layers_or_origins_asks_which(study):
     options = {"task": "translate", "to": "zho", "prompt_langs": "fra,rus", "layers": "0,3"}
     calibration = Calibration(lmlang.calibrate(study.vec, **options, **QUICK)[0])
-    assert calibration.strength("zh", layer=3) == calibration.chosen("zh")[3]
-    with pytest.raises(lmlang.LmlangError, match="set from_ to one of fra_Latn, rus_Cyrl"):
+    assert calibration.strength("zh", layer=3) == calibration.methods("zh")[1].strength
+    with pytest.raises(lmlang.LmlangError, match="choose one of fra_Latn, rus_Cyrl"):
         calibration.vector("zh", layer=3)
     with pytest.raises(lmlang.LmlangError, match="set layer to one of 0, 3"):
         calibration.vector("zh", from_="fra")

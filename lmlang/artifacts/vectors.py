@@ -1,17 +1,17 @@
-"""Reads the steering vectors of a `langvec` artifact, and the choices of a `calibration`.
+"""Reads the steering vectors of a `langvec` artifact.
 
 Steps import this module in order to check their options, so numpy and torch are imported late.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, get_args
 
-from lmlang.artifacts.facts import LanguageFacts, LangvecFacts
+from lmlang.artifacts.facts import LangvecFacts
 from lmlang.artifacts.reader import Reader
-from lmlang.artifacts.steering import Steering, Where
+from lmlang.artifacts.steering import Method, Steering
 from lmlang.errors import LmlangError, listing
 from lmlang.store import Artifact
 
@@ -28,7 +28,7 @@ Length = Literal["natural", "unit", "dense"]
 
 def default_origin(prompt_lang: str, to: str, langs: Collection[str]) -> str:
     """What a prompt is steered away from, if the user does not say. `langs` have vectors."""
-    if prompt_lang != to:
+    if prompt_lang != to and prompt_lang in langs:
         return prompt_lang
     # A language less itself is zero. English is what a model most often slips into.
     return ENGLISH if ENGLISH in langs and to != ENGLISH else REST
@@ -62,11 +62,6 @@ class Direction:
 
         return torch.from_numpy(strength * self.vector).float()
 
-    def steering(self, strength: float, positions: Where = "all") -> Steering:
-        """The vector at a strength, as all that is added to the model."""
-        vectors = {self.layer: self.times(strength)}
-        return Steering(self.to, self.origin, vectors, positions, self.scale_by_norm)
-
     def intervention(self, strength: float, positions: Positions = "all") -> Intervention:
         """The intervention that adds the vector at a strength."""
         from lmlang.models.interventions import AddVector, Intervention
@@ -87,7 +82,7 @@ class Vectors(Reader):
     reads = "langvec"
 
     def __init__(self, artifact: Artifact, device: str = "auto") -> None:
-        _require_kind(artifact, self.reads)
+        require_kind(artifact, self.reads)
         super().__init__(artifact, device)
         facts = LangvecFacts.of(artifact)
         self.langs, self.layers, self.scale_by_norm = facts.langs, facts.layers, facts.per_token
@@ -97,6 +92,11 @@ class Vectors(Reader):
     def corpus(self) -> Artifact:
         """The text that the vectors were built from. Its activations need not be in the store."""
         return self.store.get(LangvecFacts.of(self).basis["corpus"])
+
+    @property
+    def stored_corpus(self) -> Artifact | None:
+        """That text, unless it was removed or is only planned."""
+        return self.corpus if self.store.has(LangvecFacts.of(self).basis["corpus"]) else None
 
     @property
     def width(self) -> int:
@@ -137,7 +137,7 @@ class Vectors(Reader):
         Raises:
             LmlangError: If a language or the layer is missing, or the vector would be zero.
         """
-        return _as_tensor(self.direction(to, layer, from_, length), self.device)
+        return as_tensor(self.direction(to, layer, from_, length), self.device)
 
     def direction(
         self,
@@ -149,6 +149,32 @@ class Vectors(Reader):
         """The same as `vector`, with its relative length and the intervention that adds it."""
         if length not in get_args(Length):
             raise LmlangError(f"there is no length {length!r}; choose from natural, unit, dense")
+        to, origin = self._pair(to, from_)
+        key = (to, origin, one_layer(layer, self.layers, self.id), length)
+        if key not in self._directions:
+            self._directions[key] = self._read_direction(*key)
+        return self._directions[key]
+
+    def steering(
+        self, to: str, method: Method, from_: str | None = None, length: Length = "natural"
+    ) -> Steering:
+        """All that `steer` adds for a language, by a method. The arguments are as for `vector`."""
+        to, origin = self._pair(to, from_)
+        vectors, relative_length = {}, 0.0
+        for layer, strength in method.strengths().items():
+            direction = self.direction(to, layer, origin, length)
+            vectors[layer] = direction.times(strength)
+            multiple = abs(strength)
+            if method.refined:
+                vectors[layer] = vectors[layer] + method.corrections[layer]
+                multiple = float(vectors[layer].detach().norm() / direction.times(1).norm())
+            relative_length += multiple * direction.relative_length
+        return Steering(
+            to, origin, vectors, method.positions, self.scale_by_norm, method.asks, relative_length
+        )
+
+    def _pair(self, to: str, from_: str | None) -> tuple[str, str]:
+        """The labels of the language to steer towards, and of what is steered away from."""
         if from_ is None and ENGLISH not in self.langs:
             raise LmlangError(
                 f"{self.id} has no English to steer away from; "
@@ -158,10 +184,7 @@ class Vectors(Reader):
         origin = default_origin(ENGLISH, to, self.langs) if from_ is None else from_
         if origin != REST:
             origin = self.match_language(origin)
-        key = (to, origin, _one_layer(layer, self.layers, self.id), length)
-        if key not in self._directions:
-            self._directions[key] = self._read_direction(*key)
-        return self._directions[key]
+        return to, origin
 
     def _read_direction(self, to: str, origin: str, layer: int, length: Length) -> Direction:
         import numpy as np
@@ -194,112 +217,18 @@ class Vectors(Reader):
         )
 
 
-class Calibration(Reader):
-    """The layers and strengths that a `calibration` artifact chose, for each of its languages.
-
-    `calibration.strength("fra") * calibration.vector("fra")` is what `steer` adds with it. Every
-    method takes a language in any spelling.
-
-    Attributes:
-        langs: The labels of the languages that were steered towards.
-    """
-
-    reads = "calibration"
-
-    def __init__(self, artifact: Artifact, device: str = "auto") -> None:
-        _require_kind(artifact, self.reads)
-        super().__init__(artifact, device)
-        self.langs = LanguageFacts.of(artifact).langs
-
-    @property
-    def vectors(self) -> Vectors:
-        """The vectors that were calibrated."""
-        return Vectors(self.input("langvec"), self.device)
-
-    def chosen(self, to: str, layers: Sequence[int] = ()) -> dict[int, float]:
-        """The strength that was chosen for a language, by layer: at all layers, or just `layers`.
-
-        A calibration that searched for the layer has one. One that was given layers has them all.
-        """
-        to = self.match_language(to)
-        rows = self.table("calibration", steer_lang=to, chosen=True).to_pylist()
-        chosen = {row["layer"]: row["strength"] for row in rows}
-        if missing := [layer for layer in layers if layer not in chosen]:
-            raise LmlangError(
-                f"{self.id} has no strength for {to} at layer {listing(missing)}; "
-                f"set --layers to some of {listing(chosen)}, or calibrate again"
-            )
-        return {layer: chosen[layer] for layer in layers or chosen}
-
-    def layer(self, to: str) -> int:
-        """The layer that was chosen for a language. If there are several, use `chosen`."""
-        return _one_layer(None, self.chosen(to), self.id)
-
-    def strength(self, to: str, layer: int | None = None) -> float:
-        """The strength that was chosen for a language. `layer` picks one of several layers."""
-        chosen = self.chosen(to)
-        return chosen[_one_layer(layer, chosen, self.id)]
-
-    def steering(self, to: str, layer: int | None = None, from_: str | None = None) -> Steering:
-        """All that `steer` adds for a language. `layer` picks one of several that were given."""
-        direction = self.direction(to, layer, from_)
-        return direction.steering(self.strength(to, layer), self.params["positions"])
-
-    def origins(self, to: str) -> dict[str, str]:
-        """What was steered away from on the way to a language, by the language of the prompt."""
-        to, langs = self.match_language(to), self.vectors.langs
-        return {
-            prompt_lang: self.params["from_"] or default_origin(prompt_lang, to, langs)
-            for prompt_lang in self.params["prompt_langs"]
-        }
-
-    def vector(
-        self,
-        to: str,
-        layer: int | None = None,
-        from_: str | None = None,
-        length: Length | None = None,
-    ) -> Tensor:
-        """The vector that was calibrated, at strength 1. Multiply it by `strength(to)`.
-
-        This is `Vectors.vector`, with the chosen layer and the calibration's own `--from` and
-        `--length` as the defaults. The chosen strength holds only for those.
-        """
-        return _as_tensor(self.direction(to, layer, from_, length), self.device)
-
-    def direction(
-        self,
-        to: str,
-        layer: int | None = None,
-        from_: str | None = None,
-        length: Length | None = None,
-    ) -> Direction:
-        """The same as `vector`, with its relative length and the intervention that adds it."""
-        to = self.match_language(to)
-        if from_ is None:
-            origins = sorted(set(self.origins(to).values()))
-            if len(origins) > 1:
-                raise LmlangError(
-                    f"{self.id} steered away from several languages; "
-                    f"set from_ to one of {listing(origins)}"
-                )
-            from_ = origins[0]
-        layer = self.layer(to) if layer is None else layer
-        return self.vectors.direction(to, layer, from_, length or self.params["length"])
-
-
-def _as_tensor(direction: Direction, device: str) -> Tensor:
+def as_tensor(direction: Direction, device: str) -> Tensor:
     from lmlang.hardware import choose_device
 
     return direction.times(1).to(choose_device(device))
 
 
-def _require_kind(artifact: Artifact, kind: str) -> None:
+def require_kind(artifact: Artifact, kind: str) -> None:
     if artifact.kind != kind:
         raise LmlangError(f"{artifact.id} is of kind {artifact.kind}; give one of kind {kind}")
 
 
-def _one_layer(wanted: int | None, present: Collection[int], owner: str) -> int:
+def one_layer(wanted: int | None, present: Collection[int], owner: str) -> int:
     """The wanted layer, which must be present; or, if none is given, the only one."""
     if wanted is None and len(present) == 1:
         (wanted,) = present

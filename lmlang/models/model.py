@@ -267,6 +267,15 @@ class LanguageModel:
         ):
             return self._forward(batch).logits[0].float()
 
+    def logits_at(self, batch: Batch, places: Tensor) -> Tensor:
+        """(tokens, vocabulary): the logits where the mask `places` is true, with their gradient."""
+
+        def select(_module: nn.Module, args: Any) -> tuple[Tensor]:
+            return (args[0][places.to(args[0].device)][None],)
+
+        with self.module.get_output_embeddings().register_forward_pre_hook(select):
+            return self._forward(batch).logits[0].float().to(self.device)
+
     def direct_effect(self, direction: Tensor) -> Tensor:
         """(vocabulary,): what a direction in the last layer does to the logits.
 

@@ -145,7 +145,9 @@ class Outputs(ReadsOutputs):
         return Cost(seconds=0.1, disk=1e4)
 
     def run(self, draft: Draft) -> None:
-        blank = dict.fromkeys(("length", "from_lang", "relative_length", "prompt", "truncated"))
+        blank = dict.fromkeys(
+            ("length", "method", "from_lang", "relative_length", "prompt", "truncated")
+        )
         draft.write("generations", [blank | row for row in self._rows])
         if self._rows[0]["doc"]:
             docs = {row["row"]: row["doc"] for row in reversed(self._rows)}

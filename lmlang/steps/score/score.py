@@ -45,6 +45,7 @@ _MAY_DIFFER = {
     "length",
     "controls",
     "files",
+    "prompt_file",  # its content is among the facts
     *ReadsOutputs.model_fields,
 }
 _BUILTIN_JUDGES = ("auto", "train")

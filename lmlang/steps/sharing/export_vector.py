@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from lmlang.artifacts.calibration import Calibration
 from lmlang.artifacts.checks import pick_layers, require_intervenable
 from lmlang.artifacts.export_limits import ExportLimits, Format, export_limits
 from lmlang.artifacts.facts import ModelFacts
-from lmlang.artifacts.steering import Steering, Where
-from lmlang.artifacts.vectors import REST, Calibration, Length, Vectors
+from lmlang.artifacts.steering import Method, Steering, Where
+from lmlang.artifacts.vectors import Length, Vectors
 from lmlang.console import note
 from lmlang.engine.params import Layers
 from lmlang.engine.step import Step, flag
@@ -119,15 +120,6 @@ def _calibrated(calibration: Calibration, options: _Options) -> Steering:
             f"{listing(calibration.langs)}"
         )
     to = calibration.langs[0] if options.to is None else options.to
-    if options.from_ is not None:
-        origin = (
-            REST if options.from_ == REST else calibration.vectors.match_language(options.from_)
-        )
-        if origin not in (calibrated := sorted(set(calibration.origins(to).values()))):
-            raise LmlangError(
-                f"{calibration.id} did not steer away from {origin}; "
-                f"set --from to {listing(calibrated)}, or calibrate again"
-            )
     return calibration.steering(to, options.layers[0] if options.layers else None, options.from_)
 
 
@@ -138,8 +130,8 @@ def _fixed(vectors: Vectors, options: _Options) -> Steering:
             f"to export {vectors.id}, give --to, --layers and --strength; "
             "or have `lmlang calibrate` choose a setting, and export its result"
         )
-    direction = vectors.direction(options.to, layers[0], options.from_, options.length or "natural")
-    steering = direction.steering(options.strength, options.positions or "all")
+    method = Method(tuple(layers), options.strength, options.positions or "all")
+    steering = vectors.steering(options.to, method, options.from_, options.length or "natural")
     if not all(vector.any() and vector.isfinite().all() for vector in steering.vectors.values()):
         raise LmlangError(
             f"--strength {options.strength:g} makes the vector zero or infinite; give one near 1"

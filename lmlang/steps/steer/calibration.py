@@ -1,145 +1,175 @@
-"""Runs the searches of a `calibrate` job. All of them share their batches."""
+"""Runs the searches of a `calibrate` job. All of them share their batches of generation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
-from typing import Any, NamedTuple
+from functools import cache
+from itertools import count
+from typing import Any
 
-import numpy as np
+import torch
+from torch import Tensor
 
+from lmlang.artifacts.calibration import correction_key
 from lmlang.artifacts.judging import judge, may_copy, trained_identifier
+from lmlang.artifacts.steering import Method
 from lmlang.console import note, progress
-from lmlang.models.endings import Generation
+from lmlang.metrics.base import UNDETERMINED
 from lmlang.models.generate import Request
 from lmlang.steps.steer.generator import Generator
-from lmlang.steps.steer.search import ROUNDS, STRENGTHS, Outcome, Search, Trial
+from lmlang.steps.steer.practice import Item, Practice
+from lmlang.steps.steer.screening import Screen
+from lmlang.steps.steer.search import OPENING_TOKENS, Measures, Outcome, Search, Space
 from lmlang.steps.steer.settings import SteeringOptions
-
-# An output must be in the language by the end of this many tokens, and also as a whole.
-OPENING_TOKENS = 24
-
-
-class _Prompt(NamedTuple):
-    lang: str
-    source: str
-    tokens: list[int]
 
 
 @dataclass(frozen=True)
-class _Target:
-    """A language, with the layers and strengths among which one pair is chosen for it."""
+class Goal:
+    """A language for which one method is to be chosen.
 
-    lang: str
-    layers: list[int]
-    strengths: list[list[float]]  # for each layer
-    prompts: list[_Prompt]
-    search: Search
+    Attributes:
+        to: The language.
+        space: The methods to choose among.
+        practice: The text to choose on.
+    """
+
+    to: str
+    space: Space
+    practice: Practice
 
 
 class Calibrator:
-    """Finds the layers and strengths at which a model answers in the wanted languages.
+    """Finds the methods by which a model answers in the wanted languages, and keeps its answers.
+
+    Args:
+        generator: The model.
+        options: The vectors, and how they are added.
+        chat: Whether the prompts go in the model's chat template.
+        refining_steps: How many steps of gradient descent refine a vector.
 
     Attributes:
-        generator: The model.
-        steering: The vectors, and how they are added.
-        sources: The texts to make prompts of, by the language of the prompt.
-        chat: Whether the prompts go in the model's chat template.
-        token_passes: How many tokens have gone through the model so far.
+        rows: Once it has run, the table `calibration`, with a row for each method looked at.
+        corrections: What refining adds to the chosen methods' vectors, by `correction_key`.
     """
 
     def __init__(
-        self,
-        generator: Generator,
-        steering: SteeringOptions,
-        sources: Mapping[str, Sequence[str]],
-        chat: bool,
+        self, generator: Generator, options: SteeringOptions, chat: bool, refining_steps: int
     ) -> None:
-        self.generator, self.steering, self.sources, self.chat = generator, steering, sources, chat
-        self.token_passes = 0
-        self._identifier = trained_identifier(steering.vectors.corpus, 0)
+        self.generator, self.options, self.chat = generator, options, chat
+        self.refining_steps = refining_steps
+        self.rows: list[dict[str, Any]] = []
+        self.corrections: dict[str, Tensor] = {}
+        self._identifier = trained_identifier(options.vectors.corpus, 0)
 
-    def run(self, langs: Sequence[str], layer_groups: list[list[int]]) -> list[dict[str, Any]]:
-        """Chooses a layer and a strength in each group, for each language.
+    @torch.no_grad()
+    def run(self, goals: Sequence[Goal]) -> None:
+        searches = [
+            Search(goal.space, self._measures(goal), len(goal.practice.prompts)) for goal in goals
+        ]
+        all_rounds = [search.rounds() for search in searches]
+        for number in count(1):
+            trials = []
+            with progress(f"calibrating, round {number}: screening", len(goals)) as advance:
+                for goal, search, rounds in zip(goals, searches, all_rounds, strict=True):
+                    for method, prompts in next(rounds, []):
+                        record = search.records[method]
+                        trials += [
+                            (goal, method, goal.practice.prompts[at], record) for at in prompts
+                        ]
+                    advance(1)
+            if not trials:
+                break
+            outcomes = self._outcomes([trial[:3] for trial in trials], number)
+            for (*_, record), outcome in zip(trials, outcomes, strict=True):
+                record.outcomes.append(outcome)
+        for goal, search in zip(goals, searches, strict=True):
+            self._conclude(goal, search)
 
-        Returns the rows of the table `calibration`: one for every pair that was tried.
-        """
-        targets = [self._target(to, layers) for to in langs for layers in layer_groups]
-        longest = self.generator.max_new_tokens
-        for number, round_ in enumerate(ROUNDS, 1):
-            trials = [(one, trial) for one in targets for trial in one.search.trials(round_)]
-            requests = [self._request(target, trial) for target, trial in trials]
-            length = longest if round_.whole else min(longest, OPENING_TOKENS)
-            decoding = replace(self.generator.decoding, max_new_tokens=length)
-            with progress(f"calibrating, round {number} of {len(ROUNDS)}", len(trials)) as advance:
-                for batch in self.generator.generate(requests, decoding):
-                    for at, result in batch.items():
-                        target, trial = trials[at]
-                        outcome = self._outcome(target, trial, result, whole=length == longest)
-                        target.search.outcomes[trial] = outcome
-                        self.token_passes += len(requests[at].prompt) + len(result.tokens) - 1
-                    advance(len(batch))
-        return [row for target in targets for row in _rows(target)]
-
-    def _target(self, to: str, layers: list[int]) -> _Target:
-        prompts = self._prompts(to)
-        strengths = [self._strengths(to, layer, prompts) for layer in layers]
-        return _Target(to, layers, strengths, prompts, Search(len(layers), len(prompts)))
-
-    def _prompts(self, to: str) -> list[_Prompt]:
-        """The prompt languages take turns. The target is left out, unless it is the only one."""
-        others = [lang for lang in self.sources if lang != to] or [to]
-        count = min(len(self.sources[lang]) for lang in others)
-        langs = list(islice(cycle(others), count))
-        sources = [self.sources[lang][at] for at, lang in enumerate(langs)]
-        encoded = self.generator.encode(list(map(self.generator.prompt, langs, sources)), self.chat)
-        return list(map(_Prompt, langs, sources, encoded))
-
-    def _strengths(self, to: str, layer: int, prompts: list[_Prompt]) -> list[float]:
-        """The strengths to try, scaled so that they mean the same for any SAE and any --length."""
-
-        def total_length(steering: SteeringOptions) -> float:
-            return sum(steering.direction(one.lang, to, layer).relative_length for one in prompts)
-
-        scale = total_length(replace(self.steering, length="dense")) / total_length(self.steering)
-        return [float(f"{scale * strength:.3g}") for strength in STRENGTHS]
-
-    def _request(self, target: _Target, trial: Trial) -> Request:
-        prompt, layer = target.prompts[trial.prompt], target.layers[trial.layer]
-        strength = target.strengths[trial.layer][trial.strength]
-        setting = self.steering.steered(prompt.lang, target.lang, layer, strength)
-        return Request(prompt.tokens, setting.interventions())
-
-    def _outcome(self, target: _Target, trial: Trial, result: Generation, whole: bool) -> Outcome:
-        """Judges the answer's opening and all of it. `whole` is false if it was stopped early."""
-        tokenizer, task = self.generator.tokenizer, self.generator.task
-        opening = tokenizer.decode(tokenizer.encode([result.text])[0][:OPENING_TOKENS])
-        copying_is_right = task and may_copy(task.name, target.lang, task.source_lang)
-        source = None if copying_is_right else target.prompts[trial.prompt].source
-        judged = judge(self._identifier, [opening, result.text], [source] * 2, [target.lang] * 2)
-        if not judged.passed.all():
-            return Outcome.DEGENERATE if judged.degenerate.any() else Outcome.WRONG_LANGUAGE
-        return Outcome.PASSED if whole or not result.truncated else Outcome.OPENED_WELL
-
-
-def _rows(target: _Target) -> list[dict[str, Any]]:
-    """A finished search as rows of the table. It warns if even the best candidate is poor."""
-    good, tried = target.search.good_and_tried()
-    degenerate, best = target.search.count(Outcome.DEGENERATE), target.search.ranked()[0]
-    if good[best] < tried[best] / 2:
-        note(
-            f"at best, {good[best]} of {tried[best]} outputs were good {target.lang} "
-            f"(layer {target.layers[best[0]]}); expect poor output",
-            style="yellow",
+    def _measures(self, goal: Goal) -> Measures:
+        practice, starts = goal.practice, [layers[0] for layers in goal.space.layer_sets]
+        switching = keeping = Screen(
+            self.generator, self.options, goal.to, practice.switching, self.chat, starts
         )
-    return [
-        {
-            "steer_lang": target.lang,
-            "layer": target.layers[layer],
-            "strength": target.strengths[layer][strength],
-            "prompts": prompts,
-            "passed": good[layer, strength] / prompts,
-            "degenerate": degenerate[layer, strength] / prompts,
-            "chosen": (layer, strength) == best,
-        }
-        for (layer, strength), prompts in np.ndenumerate(tried)
-    ]
+        if practice.keeping != practice.switching:
+            keeping = Screen(
+                self.generator, self.options, goal.to, practice.keeping, self.chat, starts
+            )
+        loss = cache(lambda screen, method: float(screen.loss(method)))
+        return Measures(
+            scale=cache(lambda layers: self._scale(goal, layers)),
+            switching_loss=lambda method: loss(switching, method),
+            keeping_loss=lambda method: loss(keeping, method),
+            refine=lambda method: switching.refined(method, practice.training, self.refining_steps),
+        )
+
+    def _scale(self, goal: Goal, layers: tuple[int, ...]) -> float:
+        """With this, a strength means the same for any SAE and any --length."""
+        langs = [item.prompt_lang for item in goal.practice.prompts]
+
+        def total_length(options: SteeringOptions) -> float:
+            settings = (options.steered(lang, goal.to, Method(layers, 1)) for lang in langs)
+            return sum(setting.columns()["relative_length"] for setting in settings)
+
+        dense = replace(self.options, length="dense")
+        return total_length(dense) / total_length(self.options)
+
+    def _outcomes(self, trials: list[tuple[Goal, Method, Item]], number: int) -> list[Outcome]:
+        """Generates the opening of each trial's answer, and judges it."""
+        requests = []
+        for goal, method, item in trials:
+            setting = self.options.steered(item.prompt_lang, goal.to, method)
+            prompt = self.generator.prompt_in(setting, item.example)
+            (tokens,) = self.generator.encode([prompt], self.chat)
+            requests.append(Request(tokens, setting.interventions()))
+        length = min(self.generator.max_new_tokens, OPENING_TOKENS)
+        decoding, outcomes = replace(self.generator.decoding, max_new_tokens=length), {}
+        with progress(f"calibrating, round {number}: generating", len(trials)) as advance:
+            for batch in self.generator.generate(requests, decoding):
+                for at, result in batch.items():
+                    goal, _, item = trials[at]
+                    outcomes[at] = self._outcome(goal, item, result.text)
+                advance(len(batch))
+        return [outcomes[at] for at in range(len(trials))]
+
+    def _outcome(self, goal: Goal, item: Item, answer: str) -> Outcome:
+        if task := self.generator.task:
+            copying_is_right = may_copy(task.name, goal.to, task.source_lang)
+        else:  # an answer's opening may well repeat a prompt in its own language
+            copying_is_right = item.prompt_lang == goal.to
+        source = None if copying_is_right else item.example.source
+        judged = judge(self._identifier, [answer], [source], [goal.to])
+        if judged.passed[0]:
+            return Outcome.PASSED
+        in_another_language = judged.detected[0] not in (goal.to, UNDETERMINED, None)
+        return Outcome.WRONG_LANGUAGE if in_another_language else Outcome.DEGENERATE
+
+    def _conclude(self, goal: Goal, search: Search) -> None:
+        """Records a finished search. It warns if even the best method is poor."""
+        chosen, matched = search.chosen(), goal.space.matched
+        for layer, correction in chosen.corrections.items():
+            self.corrections[correction_key(goal.to, matched, layer)] = correction
+        if (failures := search.records[chosen].failures) > search.prompts / 2:
+            note(
+                f"at best, {search.prompts - failures} of {search.prompts} outputs were good "
+                f"{goal.to} ({chosen}); expect poor output",
+                style="yellow",
+            )
+        self.rows += [
+            {
+                "steer_lang": goal.to,
+                "layer": method.layer,
+                "strength": method.strength,
+                "prompts": len(record.outcomes),
+                "passed": record.share(Outcome.PASSED),
+                "degenerate": record.share(Outcome.DEGENERATE),
+                "chosen": method == chosen,
+                "matched": matched,
+                "method": str(method),
+                "layers": list(method.layers),
+                "shares": list(method.shares),
+                "positions": method.positions,
+                "asks": method.asks,
+                "refined": method.refined,
+                "loss": record.loss,
+            }
+            for method, record in search.records.items()
+        ]

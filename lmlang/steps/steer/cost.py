@@ -2,13 +2,18 @@
 
 import math
 
-from lmlang.artifacts.facts import LayerFacts
+from lmlang.artifacts.facts import LanguageFacts, LayerFacts
 from lmlang.engine.costs import Cost, CostModel, empty_tables, itemsize, model_of
 from lmlang.engine.sizes import BYTES_PER_TOKEN
 from lmlang.limits import CPU_ROWS, GPU_ROWS
-from lmlang.steps.steer.calibration import OPENING_TOKENS
-from lmlang.steps.steer.layers import MOST_LAYERS, given_layers
-from lmlang.steps.steer.search import ROUNDS, STRENGTHS
+from lmlang.steps.steer.layers import MOST_LAYERS, SEARCHED_LAYERS, given_layers
+from lmlang.steps.steer.search import (
+    ANSWER_TOKENS,
+    ANSWERS_PER_STEP,
+    FIRST_SHARE,
+    OPENING_TOKENS,
+    SCREENED,
+)
 from lmlang.steps.steer.tables import GENERATIONS
 from lmlang.store import Artifact
 
@@ -17,6 +22,8 @@ _FREE_PROMPT_TOKENS, _INSTRUCTION_TOKENS, _ARTICLE_TOKENS = 10, 30, 600
 _UNSHARED_DEPTH = 0.6  # of a prompt's pass. The settings of one prompt share the lower layers.
 _STORED_BYTES_PER_NEW_TOKEN = 1.5
 _OUTPUTS_IN_A_USERS_FILE = 1000
+# What a search usually looks at: with its layer given, and without.
+_SCREENED_STRENGTHS, _SCREENED_METHODS, _FINALISTS = 3, 14, 3
 
 
 def steer_cost(costs: CostModel, planned: Artifact) -> Cost:
@@ -28,20 +35,19 @@ def steer_cost(costs: CostModel, planned: Artifact) -> Cost:
 
 
 def calibrate_cost(costs: CostModel, planned: Artifact) -> Cost:
+    """A search is taken to end with the first method that gets all the prompts."""
     params, given = planned.params, _given_layer_count(planned)
-    searches = len(params["to"]) * (given or 1)
-    candidates = len(STRENGTHS) * (1 if given else _searched_layer_count(planned))
-    rounds = []
-    prompts_done = {False: 0, True: 0}  # by `whole`, since an opening is made again in full
-    for round_ in ROUNDS:
-        prompts = math.ceil(round_.share_of_prompts * params["limit"])
-        new_prompts = prompts - prompts_done[round_.whole]
-        outputs = searches * min(candidates, round_.candidates) * new_prompts
-        new_tokens = min(params["max_new_tokens"], math.inf if round_.whole else OPENING_TOKENS)
-        rounds.append(_generating(costs, planned, outputs, new_tokens))
-        prompts_done[round_.whole] = prompts
-    *earlier, last = rounds
-    return last.plus(seconds=sum(one.seconds for one in earlier) + 2, disk=1e4)
+    searches = len(LanguageFacts.of(planned).langs) * (1 if params["at_once"] else given or 1)
+    screened, finalists = _SCREENED_METHODS, _FINALISTS
+    if given or params["refine"]:
+        screened, finalists = _SCREENED_STRENGTHS if given else SEARCHED_LAYERS + 1, 1
+    # A step of refining goes through the model forwards and then backwards.
+    answers = screened * SCREENED + 2 * params["refine"] * ANSWERS_PER_STEP
+    tokens = searches * answers * (_prompt_tokens(costs, planned) + ANSWER_TOKENS)
+    forcing = costs.forward(planned, params["dtype"], tokens, model_of(planned).depth)
+    outputs = searches * params["limit"] * (1 + (finalists - 1) * FIRST_SHARE)
+    generating = _generating(costs, planned, outputs, min(params["max_new_tokens"], OPENING_TOKENS))
+    return generating.plus(seconds=forcing + 2, disk=1e4)
 
 
 def output_count(costs: CostModel, generations: Artifact) -> float:
@@ -49,20 +55,25 @@ def output_count(costs: CostModel, generations: Artifact) -> float:
     if generations.step != "steer":
         return _OUTPUTS_IN_A_USERS_FILE
     params = generations.params
-    controls = params["controls"] or ()
-    sources: float = len(params["prompt"] or ())
+    controls = set(params["controls"] or ())
+    sources: float = len(params["prompt"] or ()) or params["limit"] or _OUTPUTS_IN_A_USERS_FILE
     if params["task"]:
         text = costs.text(generations.input("corpus"), params["source_lang"], params["split"])
         sources = min(params["limit"] or math.inf, text.rows)
     strengths = len(params["strength"]) if params["strength"] else 1
     steered = steered_layers(costs, generations) * strengths
-    per_target = steered * (2 if "random" in controls else 1) + ("asked" in controls)
-    per_prompt = len(params["to"]) * per_target + ("unsteered" in controls)
-    return per_prompt * sources * len(params["prompt_langs"])
+    per_pair = steered * (1 + len(controls & {"random", "wrong"})) + ("asked" in controls)
+    # A free prompt is in one language. With --to auto, it has one target too.
+    targets = 1 if params["to"] == ["auto"] else len(params["to"])
+    prompt_langs = len(params["prompt_langs"]) if params["task"] else 1
+    native = len(LanguageFacts.of(generations).langs) * ("native" in controls)
+    return sources * (prompt_langs * (targets * per_pair + ("unsteered" in controls)) + native)
 
 
 def steered_layers(costs: CostModel, planned: Artifact) -> int:
     """How many layers `steer` steers in turn."""
+    if planned.params.get("at_once"):
+        return 1
     if given := _given_layer_count(planned):
         return given
     return _searched_layer_count(planned) if planned.params["strength"] else 1

@@ -1,21 +1,18 @@
-"""What steering starts from: a task's sources and references, or the openings of sentences."""
+"""What steering starts from: the texts that are made into prompts, and their references."""
+
+from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from lmlang.artifacts.corpus import shuffled_texts
-from lmlang.console import note
-from lmlang.corpora.splits import row_order
+from lmlang.artifacts.facts import CorpusFacts
 from lmlang.errors import LmlangError, listing
-from lmlang.models.tokens import Tokenizer
 from lmlang.store import Artifact
 
-_OPENING_WORDS, _OPENING_CHARACTERS = 5, 60
+if TYPE_CHECKING:
+    from lmlang.models.tokens import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -24,15 +21,35 @@ class Example:
 
     Attributes:
         row: Its row in the corpus, or its place among the user's prompts.
-        source: The text that a task works on, or the whole of a free prompt.
-        references: The right answer in each language. A free prompt has none.
+        source: The text that a task works on, or the user's turn of a free prompt.
+        references: The right answer in each language, where that is known.
         doc: The document that it comes from, if that is known.
+        earlier: The turns before the user's, each a role and a text.
+        prompt_lang: The language of a free prompt. A task's source goes into prompts of any.
+        to: The only language that it is steered towards, if it has its own.
     """
 
     row: int
     source: str
     references: dict[str, str] = field(default_factory=dict)
     doc: str | None = None
+    earlier: tuple[tuple[str, str], ...] = ()
+    prompt_lang: str | None = None
+    to: str | None = None
+
+    def serves(self, prompt_lang: str, to: str) -> bool:
+        """Whether it has a part in this pair of languages."""
+        return self.prompt_lang in (None, prompt_lang) and self.to in (None, to)
+
+
+def sampled(examples: list[Example], limit: int | None, seed: int) -> list[Example]:
+    """At most `limit` of the examples, in their own order."""
+    import numpy as np
+
+    from lmlang.corpora.splits import row_order
+
+    order = row_order(np.array([example.row for example in examples]), seed)
+    return [examples[index] for index in sorted(order[:limit])]
 
 
 @dataclass(frozen=True)
@@ -49,11 +66,14 @@ class Task:
     source_lang: str
     max_source_tokens: int | None = None
 
-    def examples(
+    def has_references(self, corpus: Artifact, split: str, lang: str) -> bool:
+        """Whether some source of the split has a right answer in the language."""
+        return CorpusFacts.of(corpus).parallel and bool(self._read(corpus, split, [lang]))
+
+    def sample(
         self,
         corpus: Artifact,
         split: str,
-        tokenizer: Tokenizer,
         limit: int | None,
         seed: int = 0,
         reference_langs: Sequence[str] = (),
@@ -65,14 +85,7 @@ class Task:
                 f"nothing in the {split} split of {corpus.id} has a reference in all of "
                 f"{listing(reference_langs)}; choose fewer languages with --to"
             )
-        if limit and len(usable) < limit:
-            note(
-                f"--limit is {limit:,}, but the {split} split of {corpus.id} has only "
-                f"{len(usable):,} usable sources; all of them are used",
-                style="yellow",
-            )
-        order = row_order(np.array([example.row for example in usable]), seed)
-        return self._shortened([usable[index] for index in sorted(order[:limit])], tokenizer)
+        return sampled(usable, limit, seed)
 
     def _read(self, corpus: Artifact, split: str, langs: Sequence[str]) -> list[Example]:
         def read(lang: str, role: str) -> list[dict[str, Any]]:
@@ -96,29 +109,15 @@ class Task:
             if all(key in references[lang] for lang in langs)
         ]
 
-    def _shortened(self, examples: list[Example], tokenizer: Tokenizer) -> list[Example]:
+    def shortened(self, examples: list[Example], tokenizer: Tokenizer) -> list[Example]:
+        """The examples, with their sources cut to `max_source_tokens`."""
         if not (most := self.max_source_tokens):
             return examples
         encoded = tokenizer.encode([example.source for example in examples])
-        too_long = [at for at, tokens in enumerate(encoded) if len(tokens) > most]
-        for at in too_long:
+        return [
             # A cut in the middle of a character leaves the replacement character behind.
-            source = tokenizer.decode(encoded[at][:most]).rstrip("\ufffd")
-            examples[at] = replace(examples[at], source=source)
-        if too_long:
-            note(f"cut {len(too_long)} of {len(examples)} sources to {most:,} tokens")
-        return examples
-
-
-def openings(corpus: Artifact, lang: str, split: str, count: int) -> list[str]:
-    """The first words of a sample of the corpus's rows, for a model to continue."""
-    parts = shuffled_texts(corpus, lang, split, 0)
-    texts = (text for part in parts for text in part["text"].to_pylist())
-    return [_opening(text) for text in islice(texts, count)]
-
-
-def _opening(text: str) -> str:
-    first_words = " ".join(text.split()[:_OPENING_WORDS])
-    # In a script without spaces that is the whole text, of which half must be left to continue.
-    longest = min(_OPENING_CHARACTERS, len(text) // 2 + 1)
-    return first_words[:longest].rstrip()
+            replace(example, source=tokenizer.decode(tokens[:most]).rstrip("\ufffd"))
+            if len(tokens) > most
+            else example
+            for example, tokens in zip(examples, encoded, strict=True)
+        ]

@@ -14,13 +14,15 @@ from lmlang.errors import LmlangError
 from lmlang.hardware import choose_device
 from lmlang.languages import base_code
 from lmlang.models.answers import Expected
-from lmlang.models.chat import prompt_tokens
+from lmlang.models.chat import Turns, prompt_tokens
 from lmlang.models.endings import AnswerDecoding, Generation
 from lmlang.models.generate import Request, generate
 from lmlang.models.load import load_model, load_shape, load_tokenizer
 from lmlang.models.locate import ModelRef
+from lmlang.models.model import LanguageModel
 from lmlang.models.tokens import Tokenizer
-from lmlang.steps.steer.examples import Task
+from lmlang.steps.steer.examples import Example, Task
+from lmlang.steps.steer.settings import Setting
 
 THINKING_TOKENS = 2048  # what a model may spend on a thought, beside --max-new-tokens
 # A model needs its chat template if this share of a few plain prompts gets no answer.
@@ -35,7 +37,8 @@ class Generator:
         ref: The model.
         task: What is asked of each source. Without one, a source is a free prompt.
         prompts: The wording of the instructions.
-        prompt_langs: The languages that the prompts are in.
+        prompt_langs: The languages that instructions are worded in.
+        system: The system prompt of every example that has none of its own.
         langs: The languages that have vectors, in which an answer may be.
         max_new_tokens: The longest answer.
         repetition_penalty: 1 is none.
@@ -48,6 +51,7 @@ class Generator:
     task: Task | None
     prompts: Prompts
     prompt_langs: Sequence[str]
+    system: str | None
     langs: Sequence[str]
     max_new_tokens: int
     repetition_penalty: float
@@ -58,6 +62,15 @@ class Generator:
     @cached_property
     def tokenizer(self) -> Tokenizer:
         return load_tokenizer(self.ref)
+
+    @property
+    def model(self) -> LanguageModel:
+        return load_model(self.ref, self.dtype, choose_device(self.device))
+
+    @property
+    def positions(self) -> int | None:
+        """The most tokens that the model can read, where it states that."""
+        return load_shape(self.ref).positions
 
     @cached_property
     def decoding(self) -> AnswerDecoding:
@@ -85,14 +98,22 @@ class Generator:
         cues = {cue.strip(" :：").casefold() for _instruction, cue in bundled + used}
         return tuple(sorted(cues - {""}))
 
-    def prompt(self, lang: str, source: str, asked: str | None = None) -> str:
-        """The prompt for a source, worded in `lang`. `asked` is a language to ask for."""
-        return self.prompts.format(self.task.name if self.task else None, lang, source, asked)
+    def prompt(self, example: Example, lang: str, asked: str | None = None) -> Turns:
+        """The turns for an example, worded in `lang`. `asked` is a language to ask for."""
+        text = self.prompts.format(
+            self.task.name if self.task else None, lang, example.source, asked
+        )
+        has_system = any(role == "system" for role, _ in example.earlier)
+        system = [("system", self.system)] if self.system and not has_system else []
+        return (*system, *example.earlier, ("user", text))
 
-    def encode(self, prompts: list[str], chat: bool = False) -> list[list[int]]:
+    def prompt_in(self, setting: Setting, example: Example) -> Turns:
+        return self.prompt(example, setting.worded_in, setting.steer_lang if setting.asks else None)
+
+    def encode(self, prompts: Sequence[Turns], chat: bool = False) -> list[list[int]]:
         """The prompts' tokens. A prompt that leaves no room for the answer is refused."""
         encoded = prompt_tokens(self.tokenizer, prompts, chat)
-        longest, limit = max(map(len, encoded)), load_shape(self.ref).positions
+        longest, limit = max(map(len, encoded)), self.positions
         if limit and longest + self.max_new_tokens > limit:
             options = "--max-source-tokens or --max-new-tokens" if self.task else "--max-new-tokens"
             raise LmlangError(
@@ -101,14 +122,14 @@ class Generator:
             )
         return encoded
 
-    def needs_chat_template(self, sources: Mapping[str, Sequence[str]]) -> bool:
+    def needs_chat_template(self, examples: Mapping[str, Sequence[Example]]) -> bool:
         """Whether the model, unsteered, ends its turn at once on many of these plain prompts.
 
-        `sources` are by the language of the prompt. Every language is tried at least once.
+        `examples` are by the language of the prompt. Every language is tried at least once.
         """
-        langs = islice(cycle(sources), max(_TRIAL_PROMPTS, len(sources)))
+        langs = islice(cycle(examples), max(_TRIAL_PROMPTS, len(examples)))
         prompts = [
-            self.prompt(lang, sources[lang][at % len(sources[lang])])
+            self.prompt(examples[lang][at % len(examples[lang])], lang)
             for at, lang in enumerate(langs)
         ]
         requests = [Request(tokens) for tokens in self.encode(list(dict.fromkeys(prompts)))]
@@ -139,7 +160,7 @@ class Generator:
         if not cut_short:
             return
         room = THINKING_TOKENS
-        if positions := load_shape(self.ref).positions:
+        if positions := self.positions:
             longest = max(len(request.prompt) for request in requests)
             room = min(room, positions - longest - decoding.max_new_tokens)
         total = decoding.max_new_tokens + room
@@ -151,8 +172,7 @@ class Generator:
         self, requests: Sequence[Request], decoding: AnswerDecoding
     ) -> Iterator[dict[int, Generation]]:
         if requests:
-            model = load_model(self.ref, self.dtype, choose_device(self.device))
-            yield from generate(model, self.tokenizer, requests, decoding, self.batch_size)
+            yield from generate(self.model, self.tokenizer, requests, decoding, self.batch_size)
 
 
 def _language_names(langs: Sequence[str]) -> tuple[str, ...]:

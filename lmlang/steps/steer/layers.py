@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from lmlang.store import Artifact
 
-MOST_LAYERS = 10
+MOST_LAYERS = 10  # that are each steered at a fixed strength
+SEARCHED_LAYERS = 6
 
 
 def given_layers(
@@ -19,9 +20,9 @@ def given_layers(
     return sorted({*(asked or ()), *selected})
 
 
-def evenly_spaced(layers: list[int]) -> list[int]:
+def evenly_spaced(layers: Sequence[int], most: int = MOST_LAYERS) -> list[int]:
     """The layers to try when none is given: the middle one of each of a few equal stretches."""
     import numpy as np
 
-    stretches = np.array_split(layers, min(MOST_LAYERS, len(layers)))
+    stretches = np.array_split(layers, min(most, len(layers)))
     return [int(stretch[len(stretch) // 2]) for stretch in stretches]

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
+from lmlang.artifacts.calibration import Calibration
 from lmlang.artifacts.checks import require_intervenable, require_same_model
 from lmlang.artifacts.facts import ModelFacts
-from lmlang.artifacts.vectors import ENGLISH, REST, Calibration, Length, Vectors
+from lmlang.artifacts.steering import Method
+from lmlang.artifacts.vectors import ENGLISH, REST, Length, Vectors
+from lmlang.console import note
 from lmlang.engine.params import Language
 from lmlang.engine.runner import run_step
 from lmlang.engine.step import Inputs, Step
 from lmlang.errors import LmlangError, listing
-from lmlang.steps.steer.calibrate import Calibrate, require_calibrated_with
+from lmlang.steps.steer.adoption import require_calibrated_with
+from lmlang.steps.steer.calibrate import Calibrate
 from lmlang.steps.steer.layers import given_layers
 from lmlang.steps.steer.options import Origin
-from lmlang.steps.steer.settings import Setting
+from lmlang.steps.steer.settings import Setting, SteeringOptions
 from lmlang.store import Artifact
 from lmlang.store.references import Reference, StoreLike, open_store
 
 if TYPE_CHECKING:
+    from lmlang.models.interventions import Intervention
     from lmlang.models.model import LanguageModel
 
 
@@ -48,7 +53,7 @@ def steering(
     length: str | None = None,
     store: StoreLike = None,
 ) -> Iterator[dict[str, Any]]:
-    """While open, a language vector is added to a transformers model at every position.
+    """While open, a language vector is added to a transformers model.
 
     Args:
         model: Any model with the depth and width of the one that the vectors were built on.
@@ -56,7 +61,7 @@ def steering(
         to: The language to steer towards.
         from_: The language to steer away from, or `rest`. By default it is a calibration's own, or
             what `steer` takes for an English prompt.
-        layer: By default, the one that select-layers or calibration chose.
+        layer: By default, what select-layers or calibration chose.
         strength: What the vector is multiplied by. `auto` is what `calibrate` finds. That is run if
             its result is not in the store, and it loads its own copy of the model.
         length: `natural`, `unit` or `dense`. By default, a calibration's own, or `natural`.
@@ -83,8 +88,40 @@ def steering(
         setting = _calibrated_setting(options, inputs | {"calibration": calibration})
     else:
         setting = _fixed_setting(options, options.strength, inputs)
-    with theirs.intervening(setting.interventions()):
+    if setting.asks:
+        note(f"this was calibrated with a request for {setting.steer_lang} in the prompt; add one")
+    with _intervening(theirs, setting.interventions()):
         yield setting.columns()
+
+
+@contextmanager
+def _intervening(model: LanguageModel, interventions: list[Intervention]) -> Iterator[None]:
+    """Applies interventions to the caller's own passes, which do not say where the prompt ends.
+
+    A pass that adds one token to a filled KV cache is generating. Any other reads a prompt.
+    """
+    if all(one.positions == "all" for one in interventions):
+        with model.intervening(interventions):
+            yield
+        return
+
+    def begin(_module: Any, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+        if options.get("use_cache") is False:
+            raise LmlangError(
+                "without a KV cache the prompt cannot be told from the answer; "
+                "leave out use_cache=False, or calibrate with --positions all"
+            )
+        cache, tokens = (
+            options.get("past_key_values"),
+            args[0] if args else options.get("input_ids"),
+        )
+        is_cached = cache is not None and cache.get_seq_length() > 0
+        generated = int(is_cached and tokens is not None and tokens.shape[1] == 1)
+        hooks.close()
+        hooks.enter_context(model.intervening(interventions, generated))
+
+    with ExitStack() as hooks, model.module.register_forward_pre_hook(begin, with_kwargs=True):
+        yield
 
 
 def _only(value: Any) -> Any:
@@ -118,21 +155,13 @@ def _require_fit(vectors: Vectors, model: LanguageModel) -> None:
 
 def _calibrated_setting(options: _Options, inputs: Inputs) -> Setting:
     calibration = Calibration(inputs["calibration"])
-    calibrated = Calibrate.build(calibration.params)
-    if calibrated.positions != "all":
-        raise LmlangError("steering adds the vector everywhere; calibrate with --positions all")
-    strength = calibration.strength(options.to, options.layer)
-    direction = calibration.direction(options.to, options.layer, options.from_, options.length)
-    origins = calibration.origins(options.to)
-    prompt_langs = [lang for lang, origin in origins.items() if origin == direction.origin]
-    agrees = {
-        "from_": bool(prompt_langs),
-        "length": direction.length == calibrated.length,
-        "strength": options.strength == "auto",
-    }
+    to, length = calibration.match_language(options.to), calibration.params["length"]
+    agrees = {"length": options.length in (None, length), "strength": options.strength == "auto"}
     require_calibrated_with(calibration, agrees, inputs)
-    prompt_lang = direction.origin if direction.origin in prompt_langs else prompt_langs[0]
-    return Setting("steered", prompt_lang, direction.to, direction.length, direction, strength)
+    prompt_lang = calibration.prompt_lang(to, options.from_)
+    origins = {(prompt_lang, to): calibration.origins(to)[prompt_lang]}
+    method = calibration.method(to, options.layer, prompt_lang)
+    return SteeringOptions(calibration.vectors, origins, length).steered(prompt_lang, to, method)
 
 
 def _fixed_setting(options: _Options, strength: float, inputs: Inputs) -> Setting:
@@ -148,5 +177,9 @@ def _fixed_setting(options: _Options, strength: float, inputs: Inputs) -> Settin
     direction = vectors.direction(options.to, layer, options.from_, options.length or "natural")
     prompt_lang = ENGLISH if direction.origin == REST else direction.origin
     if not strength:
-        return Setting("unsteered", prompt_lang, direction.to, direction.length)
-    return Setting("steered", prompt_lang, direction.to, direction.length, direction, strength)
+        return Setting("unsteered", prompt_lang, direction.to, direction.length, prompt_lang)
+    origins = {(prompt_lang, direction.to): direction.origin}
+    method = Method((direction.layer,), strength)
+    return SteeringOptions(vectors, origins, direction.length).steered(
+        prompt_lang, direction.to, method
+    )

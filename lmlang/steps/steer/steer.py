@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from itertools import product
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from dataclasses import replace
+from itertools import chain, product
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from lmlang.artifacts.calibration import Calibration, SteeringFacts
 from lmlang.artifacts.checks import pick_languages, require_split
 from lmlang.artifacts.facts import CorpusFacts, GenerationsFacts, LangvecFacts, LayerFacts
-from lmlang.artifacts.vectors import Calibration, Vectors
+from lmlang.artifacts.steering import Method
+from lmlang.artifacts.vectors import Vectors
 from lmlang.console import note
 from lmlang.digests import digest_of
 from lmlang.engine.costs import Cost, CostModel
@@ -20,29 +23,34 @@ from lmlang.engine.runner import execute, plan
 from lmlang.engine.step import Inputs, Step
 from lmlang.errors import LmlangError, listing
 from lmlang.languages import require_languages
-from lmlang.steps.steer.calibrate import Calibrate, require_calibrated_with
+from lmlang.steps.steer.adoption import (
+    adopted_inputs,
+    adopted_options,
+    calibration_options,
+    require_fitting,
+)
+from lmlang.steps.steer.calibrate import Calibrate
+from lmlang.steps.steer.examples import Example, sampled
 from lmlang.steps.steer.layers import evenly_spaced
-from lmlang.steps.steer.options import Generating, SteeringFacts
+from lmlang.steps.steer.options import OWN, Generating
 from lmlang.steps.steer.own_model import steering
-from lmlang.steps.steer.settings import Setting
-from lmlang.steps.steer.tables import GENERATIONS, SOURCE_DOCS
-from lmlang.steps.steer.views import GENERATIONS_VIEWS
+from lmlang.steps.steer.settings import Control, Setting
+from lmlang.steps.steer.tables import GENERATIONS, SOURCE_DOCS, TEXT_LOSSES
+from lmlang.steps.steer.user_prompts import given_prompts
+from lmlang.steps.steer.views import GENERATIONS_VIEWS, TEXT_LOSS_VIEWS
 from lmlang.store import Artifact, Draft
 from lmlang.store.files import write_json
 
 if TYPE_CHECKING:
-    from lmlang.steps.steer.examples import Example
+    from lmlang.corpora.prompt_files import UserPrompt
     from lmlang.steps.steer.generator import Generator
     from lmlang.steps.steer.sweep import Sweep
 
 Prompt = Annotated[str, Field(min_length=1)]
-Control = Literal["unsteered", "asked", "random"]
 Strengths = Annotated[
     Annotated[tuple[float, ...], Commas, SortedSet] | None,
     BeforeValidator(lambda value: None if value == "auto" else value),
 ]
-# With any of these changed, a calibrated strength would mean something else.
-_CALIBRATED_FOR = ("from_", "length", "positions", "chat")
 
 
 class Steer(Generating):
@@ -50,15 +58,15 @@ class Steer(Generating):
 
     command = "steer"
     makes = "generations"
-    tables = (GENERATIONS, SOURCE_DOCS)
-    views = GENERATIONS_VIEWS
+    tables = (GENERATIONS, SOURCE_DOCS, TEXT_LOSSES)
+    views = (*GENERATIONS_VIEWS, *TEXT_LOSS_VIEWS)
     position = 90
     version = 2
     takes = ("langvec", "layers", "calibration", "corpus")
     each = ("langvec", "layers", "calibration")
     functions = (steering,)
     repeatable = ("prompt",)
-    only_for_tasks = (*Generating.only_for_tasks, "limit", "split")
+    only_for_tasks = (*Generating.only_for_tasks, "split")
     example = 'lmlang steer vec --from eng --to fra --prompt "My favourite city is"'
 
     prompt: Annotated[tuple[Prompt, ...], BeforeValidator(as_list)] | None = None
@@ -67,25 +75,32 @@ class Steer(Generating):
     """What the vector is multiplied by. Several, with commas, are each tried. The default, auto,
     is what `calibrate` finds for each language, once."""
     controls: Annotated[tuple[Control, ...], Commas, SortedSet] | None = None
-    """Any of unsteered; asked, with the language asked for in the prompt; and random, with a
-    random vector of equal length."""
+    """Any of unsteered; asked, with the language asked for in the prompt; native, with a task
+    worded in that language; random, with a random vector; and wrong, with another language's."""
     temperature: Annotated[float, Field(ge=0)] = 0.0
     """Above 0, tokens are sampled. 0 is greedy."""
     top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
     """Sample from the likeliest tokens that hold this much of the probability."""
     limit: Count | None = None
-    """Sample this many of the task's sources."""
+    """Sample this many of the task's sources, or of the file's prompts."""
     split: Split = "test"
     """Where a task's sources come from."""
     seed: Seed = 0
-    """Decides the sample of sources, the random vectors and sampled tokens."""
+    """Decides the sample of sources, the random and wrong vectors, and sampled tokens."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if bool(self.prompt) == bool(self.task):
-            raise ValueError("steer needs either --prompt TEXT or --task translate|summarize")
-        if self.prompt and len(self.prompt_langs or ()) > 1:
+        if sum(map(bool, (self.prompt, self.prompt_file, self.task))) != 1:
+            raise ValueError("steer needs one of --prompt TEXT, --prompt-file FILE or --task TASK")
+        if self.prompt and self.to != (OWN,) and len(self.prompt_langs or ()) > 1:
             raise ValueError("--prompt is in one language; give one to --prompt-langs")
+        if "native" in (self.controls or ()) and not self.task:
+            raise ValueError(
+                "the control `native` rewords a task in the target language, and your own prompts "
+                "cannot be reworded; use `unsteered` or `asked`"
+            )
+        if self.strength and (self.refine or self.may_ask):
+            raise ValueError("--refine and --may-ask are for calibration; leave out --strength")
         if self.top_p < 1 and not self.temperature:
             raise ValueError("--top-p is for sampling; also give a --temperature")
         return self
@@ -93,8 +108,8 @@ class Steer(Generating):
     def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
         step = self._without_zero_strength()
         if calibration := inputs.get("calibration"):
-            step = step._adopting(Calibrate.build(calibration.params))
-            inputs = step._adopted_inputs(calibration, inputs)
+            step = step.build(dict(step) | adopted_options(step, calibration))
+            inputs = adopted_inputs(step, calibration, inputs)
         return Generating.settle(step, inputs)
 
     def _without_zero_strength(self) -> Self:
@@ -105,38 +120,22 @@ class Steer(Generating):
         others = tuple(strength for strength in self.strength if strength)
         return self.model_copy(update={"controls": controls, "strength": others or (0.0,)})
 
-    def _adopting(self, calibrate: Calibrate) -> Self:
-        """With a calibration's options in place of those that were left out."""
-        keys = {"to", "prompt_langs", *_CALIBRATED_FOR}
-        adopted = {key: getattr(calibrate, key) for key in keys - self.model_fields_set}
-        if calibrate.to == (calibrate.from_,):
-            raise LmlangError(
-                f"this calibration steered from {calibrate.from_} to itself, with a vector of "
-                "zero, so its strengths mean nothing; run calibrate again"
-            )
-        if "to" in adopted:
-            # A calibration of version 1 may include its own origin, whose vector is zero.
-            adopted["to"] = [to for to in adopted["to"] if to != calibrate.from_]
-        if not self.layers:
-            adopted["layers"] = calibrate.layers
-            adopted["with_selected"] = self.with_selected or calibrate.with_selected
-        if self.prompt and not self.prompt_langs and self.from_ in (calibrate.prompt_langs or ()):
-            adopted["prompt_langs"] = (self.from_,)
-        return self.build(dict(self) | adopted)
+    def searches_freely(self, inputs: Inputs) -> bool:
+        return not self.strength and super().searches_freely(inputs)
 
-    def _adopted_inputs(self, calibration: Artifact, given: Inputs) -> Inputs:
-        """With a calibration's inputs in place of those that are needed and were left out."""
-        needed = {"langvec"}
-        if self.task:
-            needed.add("corpus")
-        if self.with_selected or not self.layers:
-            needed.add("layers")
-        missing = (needed & calibration.inputs.keys()) - given.keys()
-        return {kind: calibration.input(kind) for kind in missing} | given
+    def user_prompts(self) -> tuple[UserPrompt, ...]:
+        return given_prompts(self.prompt) if self.prompt else super().user_prompts()
+
+    def user_examples(self, langvec: Artifact) -> list[Example]:
+        examples = super().user_examples(langvec)
+        return sampled(examples, self.limit, self.seed) if self.prompt_file else examples
+
+    def asks(self) -> bool:
+        return super().asks() or "asked" in (self.controls or ())
 
     def _used_inputs(self, given: Inputs) -> Inputs:
         inputs = super()._used_inputs(given)
-        if self.prompt and "corpus" in inputs:
+        if not self.task and "corpus" in inputs:
             # Only a calibration would read it, and that takes the vectors' own corpus by default.
             is_default = inputs["corpus"].id == LangvecFacts.of(inputs["langvec"]).basis["corpus"]
             if is_default or self.strength or "calibration" in inputs:
@@ -147,44 +146,71 @@ class Steer(Generating):
         return bool(self.task)
 
     def _unused_options(self) -> list[str]:
-        uses_seed = self._samples or "random" in (self.controls or ())
-        return super()._unused_options() + ([] if uses_seed else ["seed"])
+        unused = super()._unused_options()
+        if self.prompt and self.limit:
+            note("--limit: no effect without --task or --prompt-file")
+            unused.append("limit")
+        uses_seed = self._samples or {"random", "wrong"} & set(self.controls or ())
+        return unused if uses_seed else [*unused, "seed"]
 
     @property
     def _samples(self) -> bool:
         """Whether the seed decides the sources or the tokens."""
-        return bool(self.temperature or (self.task and self.limit))
+        return bool(self.temperature or (self.limit and not self.prompt))
 
     def prerequisites(self, inputs: Inputs) -> list[tuple[Step, list[Artifact]]]:
         if self.strength or "calibration" in inputs:
             return []
-        shared = {key: getattr(self, key) for key in Generating.model_fields}
-        return [(Calibrate.build(shared), list(inputs.values()))]
+        options = calibration_options(self, inputs["langvec"])
+        return [(Calibrate.build(options), list(inputs.values()))]
 
     def identity(self) -> dict[str, Any]:
-        asks = "asked" in (self.controls or ())
-        return super().identity() | {"ask": self.wording("ask" if asks else None)}
+        if "native" not in (self.controls or ()):
+            return super().identity()
+        targets = self.prompt_langs if self.to == (OWN,) else self.to
+        return super().identity() | {"native": self.wording(targets or (), self.task)}
 
     def describe(self, id_: str, inputs: Inputs) -> GenerationsFacts:
         self.check_options(inputs)
+        langvec, calibration = inputs["langvec"], inputs.get("calibration")
+        facts = self.facts(inputs, SteeringFacts.of(calibration).calibrated if calibration else [])
         if self.task:
-            self._check_references(inputs["corpus"])
-        if calibration := inputs.get("calibration"):
-            self._check_calibration(calibration, inputs)
+            self._check_references(inputs["corpus"], facts.langs)
+        if calibration:
+            require_fitting(self, calibration, inputs, has_strength=bool(self.strength))
         elif not self.layers and "layers" not in inputs:
             raise LmlangError(
                 "with a fixed --strength, steer needs --layers or the result of select-layers"
             )
-        basis = LangvecFacts.of(inputs["langvec"]).basis
+        if "wrong" in (self.controls or ()):
+            options = self.steering_options(Vectors(langvec))
+            for pair in options.origins:
+                options.wrong_language(*pair, self.seed)  # which refuses if there is none
+
+        basis, identity = LangvecFacts.of(langvec).basis, self.identity()
         protocol = {f"vectors' {key}": value for key, value in basis.items()}
-        protocol["prompts"] = digest_of(self.wording(self.task))[:12]
+        protocol["prompts"] = digest_of(identity["prompt_file"] or identity["prompts"])[:12]
         # A seed that only decides a random control must not keep two runs from being compared.
         protocol["seed"] = self.seed if self._samples else 0
-        calibrated = SteeringFacts.of(calibration).calibrated if calibration else []
-        return GenerationsFacts(**self.facts(inputs, calibrated).stored(), protocol=protocol)
+        steers = () if self.strength == (0.0,) else ("steered",)
+        controls = set(self.controls or ()) - (set() if steers else {"random", "wrong"})
+        return GenerationsFacts(
+            **facts.stored(),
+            protocol=protocol,
+            has_references=self._has_references(langvec),
+            conditions=sorted({*steers, *controls}),
+        )
 
-    def _check_references(self, corpus: Artifact) -> None:
-        facts, to = CorpusFacts.of(corpus), self.to or ()
+    def _has_references(self, langvec: Artifact) -> bool:
+        """Whether every output will have one. A file's are in one language only."""
+        return bool(self.task) or all(
+            to in example.references
+            for example in self.user_examples(langvec)
+            for to in ([example.to] if example.to else self.to or ())
+        )
+
+    def _check_references(self, corpus: Artifact, to: list[str]) -> None:
+        facts = CorpusFacts.of(corpus)
         read_langs = [self.source_lang, *to] if self.task == "translate" else [self.source_lang]
         require_split(self.split, pick_languages(read_langs, corpus), corpus)
         if not facts.parallel:
@@ -193,24 +219,6 @@ class Steer(Generating):
             if not facts.summary_langs:
                 raise LmlangError(f"{corpus.id} has no summaries; give a corpus that does")
             require_languages(to, facts.summary_langs, f"for summaries, {corpus.id}")
-
-    def _check_calibration(self, calibration: Artifact, inputs: Inputs) -> None:
-        pick_languages(self.to, calibration)
-        theirs, langvec = Calibrate.build(calibration.params), inputs["langvec"]
-        require_languages(
-            self.prompt_langs or (), theirs.prompt_langs or (), f"for prompts, {calibration.id}"
-        )
-        agrees = {
-            "from_": self.origins(langvec).items() <= theirs.origins(langvec).items(),
-            "length": self.length == theirs.length,
-            "positions": self.positions == theirs.positions,
-            "chat": self.chat in (theirs.chat, calibration.measured.get("chat", theirs.chat)),
-            "strength": not self.strength,
-        }
-        require_calibrated_with(calibration, agrees, inputs)
-        if calibration.store.has(calibration.id):
-            for to in self.to or ():
-                Calibration(calibration).chosen(to, self.layers or ())  # refuses a missing layer
 
     def cost(self, planned: Artifact, costs: CostModel) -> Cost:
         from lmlang.steps.steer.cost import steer_cost
@@ -240,6 +248,12 @@ class Steer(Generating):
             if (used := self._calibration(draft.artifact, sweep.chat)).id != planned.id:
                 draft.measured["calibration"] = used.id
         sweep.note_empty_outputs()
+        if "unsteered" in (self.controls or ()) and not GenerationsFacts.of(draft).has_references:
+            from lmlang.steps.steer.text_loss import text_losses
+
+            corpus = Vectors(draft.input("langvec")).stored_corpus
+            settings = chain.from_iterable(sweep.settings.values())
+            draft.write("text_losses", list(text_losses(sweep.generator, settings, corpus)))
 
     def _sweep(self, planned: Artifact, prompt_langs: Sequence[str]) -> Sweep:
         from lmlang.steps.steer.sweep import Sampling, Sweep
@@ -257,39 +271,54 @@ class Steer(Generating):
         )
 
     def _examples(self, planned: Artifact, generator: Generator) -> list[Example]:
-        from lmlang.steps.steer.examples import Example
-
-        if not generator.task:
-            return [Example(row, text) for row, text in enumerate(self.prompt or ())]
-        corpus, tokenizer, to = planned.input("corpus"), generator.tokenizer, self.to or ()
-        return generator.task.examples(corpus, self.split, tokenizer, self.limit, self.seed, to)
+        facts = GenerationsFacts.of(planned)
+        if not (task := generator.task):
+            examples = self.user_examples(planned.input("langvec"))
+            if facts.has_references or not any(example.references for example in examples):
+                return examples
+            note("the file's references are not all in the steered language, so none is used")
+            return [replace(example, references={}) for example in examples]
+        corpus = planned.input("corpus")
+        whole = task.sample(corpus, self.split, self.limit, self.seed, facts.langs)
+        if self.limit and len(whole) < self.limit:
+            note(
+                f"--limit is {self.limit:,}, but the {self.split} split of {corpus.id} has only "
+                f"{len(whole):,} usable sources; all of them are used",
+                style="yellow",
+            )
+        examples = task.shortened(whole, generator.tokenizer)
+        if cut := sum(short != long for short, long in zip(examples, whole, strict=True)):
+            note(f"cut {cut} of {len(examples)} sources to {task.max_source_tokens:,} tokens")
+        return examples
 
     def _settings(
         self, planned: Artifact, prompt_langs: Sequence[str], chat: bool
     ) -> dict[str, list[Setting]]:
-        steering = self.steering_options(Vectors(planned.input("langvec")))
-        by_target, controls = self._layers_and_strengths(planned, chat), self.controls or ()
+        options = self.steering_options(Vectors(planned.input("langvec")))
+        layers, controls = self.given_layers(planned), self.controls or ()
+        calibration = None if self.strength else Calibration(self._calibration(planned, chat))
+        methods = [] if calibration else self._fixed_methods(planned, layers)
         settings: dict[str, list[Setting]] = {lang: [] for lang in prompt_langs}
-        for lang, to in product(prompt_langs, by_target):
-            settings[lang] += steering.with_controls(lang, to, by_target[to], controls, self.seed)
+        for lang, to in options.origins:
+            if lang in settings:
+                if calibration:
+                    methods = calibration.methods(to, () if self.at_once else layers, lang)
+                settings[lang] += options.with_controls(lang, to, methods, controls, self.seed)
         return settings
 
-    def _layers_and_strengths(
-        self, planned: Artifact, chat: bool
-    ) -> dict[str, list[tuple[int, float]]]:
-        """The pairs of a layer and a strength at which each target language is steered."""
-        layers, targets = self.given_layers(planned), self.to or ()
-        if not self.strength:
-            calibration = Calibration(self._calibration(planned, chat))
-            return {to: list(calibration.chosen(to, layers).items()) for to in targets}
+    def _fixed_methods(self, planned: Artifact, layers: list[int]) -> list[Method]:
         if not layers:
             layers = evenly_spaced(LayerFacts.of(planned.input("langvec")).layers)
             note(
-                f"select-layers found no crossing, so layers {listing(layers)} are each steered; "
+                f"select-layers found no crossing, so layers {listing(layers)} are steered; "
                 "leave out --strength to have the best one found"
             )
-        strengths = [strength for strength in self.strength if strength != 0]
-        return {to: list(product(layers, strengths)) for to in targets}
+        layer_sets = [tuple(layers)] if self.at_once else [(layer,) for layer in layers]
+        return [
+            Method(some, strength, self.positions or "all", self.ask)
+            for some, strength in product(layer_sets, self.strength or ())
+            if strength
+        ]
 
     def _calibration(self, planned: Artifact, chat: bool) -> Artifact:
         """The calibration to go by, which ran with the chat template if the prompts get it.
@@ -301,7 +330,7 @@ class Steer(Generating):
             return calibration
         changes = {
             "chat": True,
-            "to": self.to,
+            "to": calibration_options(self, calibration.input("langvec"))["to"],
             "layers": self.given_layers(planned) or None,
             "with_selected": False,
             "device": self.device,
@@ -325,7 +354,6 @@ class Steer(Generating):
                 return calibrated_with_it
         decision = planned.store.work_folder(planned.id) / "chat.json"
         if not decision.exists():
-            sources = [example.source for example in examples]
-            by_lang = dict.fromkeys(self.prompt_langs or (), sources)
+            by_lang = dict.fromkeys(self.prompt_langs or (), examples)
             write_json(decision, generator.needs_chat_template(by_lang))
         return json.loads(decision.read_bytes())

@@ -3,13 +3,14 @@
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lmlang.console import note, progress
+from lmlang.models.chat import Turns
 from lmlang.models.generate import Request
 from lmlang.steps.steer.examples import Example
 from lmlang.steps.steer.generator import Generator
@@ -31,23 +32,17 @@ class _Output(NamedTuple):
     truncated: bool
 
 
-class _Run(NamedTuple):
-    """One setting on all the examples."""
+class _Wanted(NamedTuple):
+    """One row of the result. `prompt` is the user's turn."""
 
     setting: Setting
-    prompts: list[str]
-    first_request: int  # the others follow it, in the order of the examples
-
-
-class _Shard(NamedTuple):
-    """The work of one prompt language. Settings whose outputs would be equal share requests."""
-
-    runs: list[_Run]
-    requests: list[Request]
+    example: Example
+    prompt: str
+    request: Request
 
 
 class Sweep:
-    """An output for every example in every setting.
+    """An output in every setting for every example that serves its languages.
 
     Args:
         generator: The model.
@@ -68,30 +63,24 @@ class Sweep:
         folder: Path,
     ) -> None:
         self.generator, self.examples, self.chat = generator, examples, chat
-        self.sampling, self.folder = sampling, folder
-        self._shards = {lang: self._shard(lang, some) for lang, some in settings.items()}
+        self.settings, self.sampling, self.folder = settings, sampling, folder
+        self._shards = {lang: self._shard(some) for lang, some in settings.items()}
 
-    def _shard(self, lang: str, settings: Sequence[Setting]) -> _Shard:
-        @cache
-        def prompts_and_tokens(asked: str | None) -> tuple[list[str], list[list[int]]]:
-            prompts = [self.generator.prompt(lang, one.source, asked) for one in self.examples]
-            return prompts, self.generator.encode(prompts, self.chat)
-
-        # An example gets the same draws in every setting, so that sampled outputs stay paired.
-        seeds = [(self.sampling.seed, example.row) for example in self.examples]
-        shard = _Shard([], [])
-        first_requests: dict[tuple[str | None, Setting | None], int] = {}
+    def _shard(self, settings: Sequence[Setting]) -> list[_Wanted]:
+        """The outputs of one prompt language, in the order of their rows."""
+        encoded: dict[tuple[Turns, ...], list[list[int]]] = {}  # most settings share their prompts
+        shard = []
         for setting in settings:
-            asked = setting.steer_lang if setting.asks else None
-            prompts, encoded = prompts_and_tokens(asked)
-            interventions = setting.interventions()
-            # With no intervention only the prompts matter, so all targets share unsteered outputs.
-            work = (asked, setting if interventions else None)
-            if work not in first_requests:
-                first_requests[work] = len(shard.requests)
-                for tokens, seed in zip(encoded, seeds, strict=True):
-                    shard.requests.append(Request(tokens, interventions, seed))
-            shard.runs.append(_Run(setting, prompts, first_requests[work]))
+            pair = setting.prompt_lang, setting.steer_lang
+            examples = [example for example in self.examples if example.serves(*pair)]
+            prompts = tuple(self.generator.prompt_in(setting, example) for example in examples)
+            if prompts not in encoded:
+                encoded[prompts] = self.generator.encode(prompts, self.chat)
+            interventions = tuple(setting.interventions())
+            for example, turns, tokens in zip(examples, prompts, encoded[prompts], strict=True):
+                # An example gets the same draws in every setting, so sampled outputs stay paired.
+                request = Request(tokens, interventions, (self.sampling.seed, example.row))
+                shard.append(_Wanted(setting, example, turns[-1][1], request))
         return shard
 
     def generate(self) -> None:
@@ -99,49 +88,47 @@ class Sweep:
         saved = {lang: self._saved(lang) for lang in self._shards}
         if done := sum(map(len, saved.values())):
             note(f"resuming with {done:,} outputs already made")
-        missing = [
-            (lang, at)
-            for lang, shard in self._shards.items()
-            for at in range(len(shard.requests))
-            if at not in saved[lang]
-        ]
-        requests = [self._shards[lang].requests[at] for lang, at in missing]
+        # Equal requests are made once. All targets share the unsteered outputs, for instance.
+        places: dict[Hashable, list[tuple[str, int]]] = defaultdict(list)
+        for lang, shard in self._shards.items():
+            for at, (*_, request) in enumerate(shard):
+                if at not in saved[lang]:
+                    key = (tuple(request.prompt), request.interventions, request.seed)
+                    places[key].append((lang, at))
+        missing = list(places.values())
+        requests = [self._shards[lang][at].request for (lang, at), *_ in missing]
         temperature, top_p = self.sampling.temperature, self.sampling.top_p
         decoding = replace(self.generator.decoding, temperature=temperature, top_p=top_p)
         with progress("generating", len(requests)) as advance:
             for batch in self.generator.generate(requests, decoding):
                 by_lang = defaultdict(list)
                 for index, result in batch.items():
-                    lang, at = missing[index]
-                    by_lang[lang].append([at, result.text, result.truncated])
+                    for lang, at in missing[index]:
+                        by_lang[lang].append([at, result.text, result.truncated])
                 for lang, outputs in by_lang.items():
                     write_json(self.folder / f"{lang}.{uuid.uuid4().hex}.json", outputs)
                 advance(len(batch))
 
     def _saved(self, lang: str) -> dict[int, _Output]:
-        """A prompt language's outputs so far, by the index of their request."""
+        """A prompt language's outputs so far, by their places in its shard."""
         batches = (json.loads(file.read_bytes()) for file in self.folder.glob(f"{lang}.*.json"))
         return {at: _Output(text, cut) for batch in batches for at, text, cut in batch}
 
     def rows(self, lang: str) -> list[dict[str, Any]]:
         """A prompt language's rows of the table `generations`, once all its outputs are made."""
-        saved, rows = self._saved(lang), []
-        for setting, prompts, first_request in self._shards[lang].runs:
-            columns = setting.columns()
-            for at, example in enumerate(self.examples):
-                output = saved[first_request + at]
-                rows.append(
-                    {
-                        **columns,
-                        "row": example.row,
-                        "source": example.source,
-                        "prompt": prompts[at],
-                        "output": output.text,
-                        "reference": example.references.get(setting.steer_lang),
-                        "truncated": output.truncated,
-                    }
-                )
-        return rows
+        saved, columns = self._saved(lang), cache(Setting.columns)
+        return [
+            {
+                **columns(setting),
+                "row": example.row,
+                "source": example.source,
+                "prompt": prompt,
+                "output": saved[at].text,
+                "reference": example.references.get(setting.steer_lang),
+                "truncated": saved[at].truncated,
+            }
+            for at, (setting, example, prompt, _) in enumerate(self._shards[lang])
+        ]
 
     def note_empty_outputs(self) -> None:
         outputs = (output for lang in self._shards for output in self._saved(lang).values())
