@@ -1,0 +1,73 @@
+"""Translations and summaries of one pair of languages, under each condition that is compared."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import lmlang
+from benchmarks.meaning.earlier import earlier_calibration
+from benchmarks.meaning.study import ENGLISH, LARGE, Study
+
+LARGE_SENTENCES = 40
+SUMMARY_OPTIONS = {"limit": 40, "max_source_tokens": 64, "max_new_tokens": 40}
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A model that is prompted in one language, and should answer in another."""
+
+    study: Study
+    model: str
+    prompt_lang: str
+    to: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.model.split('-')[1]}-{self.prompt_lang[:3]}-{self.to[:3]}"
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The large model translates only through its chat template."""
+        return {"prompt_langs": self.prompt_lang, "to": self.to, "chat": self.model == LARGE}
+
+    def earlier(self) -> dict[str, Any]:
+        return self.study.cached(
+            f"{self.name}-earlier",
+            lambda: earlier_calibration(self.study, self.model, task="translate", **self.options),
+        )
+
+    def calibrated(self) -> dict[str, Any]:
+        def calibrate() -> dict[str, Any]:
+            vectors = self.study.vectors(self.model)
+            start = time.process_time()
+            (made,) = lmlang.calibrate(vectors, task="translate", **self.options)
+            seconds, method = time.process_time() - start, lmlang.load(made).method(self.to)
+            return {"id": made.id, "method": str(method), "seconds": seconds}
+
+        return self.study.cached(f"{self.name}-auto", calibrate)
+
+    def outputs(self, task: str, condition: str) -> list[dict[str, Any]]:
+        """The row, the output and the reference of every source."""
+        name = f"{self.name}-{task}-{condition}"
+        return self.study.cached(name, lambda: self._generate(task, condition))
+
+    def _generate(self, task: str, condition: str) -> list[dict[str, Any]]:
+        inputs: list[Any] = [self.study.vectors(self.model)]
+        options = self.options | {"task": task}
+        no_vector = {"strength": 0, "layers": 0}
+        if condition == "auto":
+            inputs.append(self.calibrated()["id"])
+        elif condition == "earlier":
+            options |= {key: self.earlier()[key] for key in ("layers", "strength")}
+        elif condition == "native":
+            options |= no_vector | {"prompt_langs": self.to}
+        elif condition == "asked":
+            options |= no_vector | {"prompt_langs": ENGLISH, "controls": "asked"}
+        if task == "summarize":
+            inputs.append(self.study.headlines)
+            options |= SUMMARY_OPTIONS
+        elif self.model == LARGE:
+            options["limit"] = LARGE_SENTENCES
+        (made,) = lmlang.steer(*inputs, **options)
+        kept = {"native": "unsteered", "asked": "asked"}.get(condition, "steered")
+        return made.table("generations", ["row", "output", "reference"], condition=kept).to_pylist()
