@@ -19,7 +19,6 @@ NAMES = (
     "passes",
     "substitute",
     "steer",
-    "calibration",
     "store",
     "scaling",
 )
@@ -30,7 +29,6 @@ NAMES = (
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
 @click.option("--keep", type=click.Path(path_type=Path), help="Keep cached inputs in this folder.")
 @click.option("--parallel", default="sample", help="The parallel corpus that steering reads.")
-@click.option("--langid", type=click.Path(path_type=Path), help="A fastText model, as the judge.")
 def main(data: Path, names: tuple[str, ...], keep: Path | None, **steering: Any) -> None:
     """DATA is a corpus with half a million tokens of English or more, and some Chinese."""
     import torch

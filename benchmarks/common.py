@@ -15,7 +15,6 @@ import torch
 from torch import Tensor
 
 import lmlang
-from lmlang.hub import hub_file
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LAYERS = (4, 9, 14, 19, 24, 29)
@@ -28,16 +27,11 @@ class Bench:
     store: Path
     scratch: Path
     parallel: str = "sample"
-    langid: Path | None = None
 
     @cached_property
     def parallel_corpus(self) -> lmlang.Artifacts:
         langs = "eng,zho,arb,fra,spa,deu,rus,hin"
         return lmlang.corpus(self.parallel, langs=langs, store=self.store)
-
-    @property
-    def langid_file(self) -> Path:
-        return self.langid or hub_file("facebook/fasttext-language-identification", "model.bin")
 
     @cached_property
     def corpus(self) -> lmlang.Artifacts:

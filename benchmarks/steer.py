@@ -1,4 +1,4 @@
-"""A sweep of language pairs, against batched `generate` per pair with the paper's hook."""
+"""A sweep of language pairs, against batched `generate` and llama.cpp's server, pair by pair."""
 
 import shutil
 from functools import partial
@@ -9,10 +9,12 @@ import transformers
 
 import lmlang
 from benchmarks.common import MODEL, Bench, header, row, seconds
+from benchmarks.llama_server import served
 from benchmarks.peers import lens_copy
 from lmlang.models.load import load_model
 from lmlang.models.locate import locate_model
 from lmlang.sae.files import layer_file, load_sae
+from tests.llama_cpp import write_model
 
 LAYER, STRENGTH, PENALTY = 14, 2, 1.1
 # Prompt languages, steering languages, sources per pair, and new tokens at most.
@@ -60,7 +62,11 @@ def run(bench: Bench) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     plain = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     ours = load_model(locate_model(MODEL), "float32", torch.device("cpu"))
-    header("pairs x sources", "lmlang, s", "generate, s", "speed-up", "with oneDNN too", "equal")
+    gguf = write_model(MODEL, bench.scratch / "model.gguf")
+    header(
+        "pairs x sources", "lmlang, s", "generate, s", "speed-up", "with oneDNN too", "equal",
+        "llama.cpp, s", "speed-up", "equal",
+    )  # fmt: skip
     for prompt_langs, to, sources, most in SWEEPS:
         options = {"prompt_langs": prompt_langs, "to": to, "limit": sources, "max_new_tokens": most}
         options |= {"task": "translate", "from_": "rest", "layers": LAYER, "strength": STRENGTH}
@@ -69,7 +75,8 @@ def run(bench: Bench) -> None:
         rows = made.table("generations").to_pylist()
         shutil.rmtree(made.path)  # or a later run would time nothing
         pairs = groupby(rows, lambda r: (r["prompt_lang"], r["steer_lang"]))
-        jobs = [(vectors[lang], [r["prompt"] for r in some], most) for (_, lang), some in pairs]
+        batches = [(lang, [r["prompt"] for r in some]) for (_, lang), some in pairs]
+        jobs = [(vectors[lang], prompts, most) for lang, prompts in batches]
         times, outputs = [], []
         for model in (plain, ours.module):
             outputs.clear()
@@ -80,4 +87,13 @@ def run(bench: Bench) -> None:
             assert equal >= 0.98 * len(rows), f"only {equal} of {len(rows)} outputs are equal"
         shape = f"{len(jobs)} x {len(rows) // len(jobs)}"
         ratios = (time / elapsed for time in times)
-        row(shape, elapsed, times[0], *ratios, f"{equal} of {len(rows)}")
+        cells = [shape, elapsed, times[0], *ratios, f"{equal} of {len(rows)}"]
+
+        server_time, outputs = 0.0, []
+        for number, (lang, prompts) in enumerate(batches):
+            file = bench.scratch / f"{sources}-{number}.gguf"
+            lmlang.export(vec, file, to=lang, from_="rest", layers=LAYER, strength=STRENGTH)
+            taken, texts = served(gguf, file, tokenizer(prompts).input_ids, most, PENALTY)
+            server_time, outputs = server_time + taken, outputs + texts
+        equal = sum(r["output"] == text for r, text in zip(rows, outputs, strict=True))
+        row(*cells, server_time, server_time / elapsed, f"{equal} of {len(rows)}")

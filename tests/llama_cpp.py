@@ -101,7 +101,10 @@ def _converted(name, weight, config):
 
 @contextmanager
 def serving(*arguments):
-    """Runs llama-server in float32 with one thread. Yields a function that posts to it."""
+    """Runs llama-server in float32 with one thread, unless the arguments say otherwise.
+
+    Yields a function that posts to it.
+    """
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
 
@@ -119,7 +122,7 @@ def serving(*arguments):
     place = ["--host", "127.0.0.1", "--port", str(port), "--offline", "--device", "none"]
     exact = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
     small = ["--threads", "1", "--parallel", "1", "--ctx-size", "512", "--no-warmup"]
-    command = ["llama-server", *map(str, arguments), *place, *exact, *small]
+    command = ["llama-server", *place, *exact, *small, *map(str, arguments)]
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as server,

@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from benchmarks.common import header, row
-from benchmarks.meaning import chats, tables
+from benchmarks.meaning import chats, continuations, tables
 from benchmarks.meaning.study import LARGE, PAIRS, SMALL, Study
 from benchmarks.meaning.tasks import Pair
 
-PARTS = ("time", "translate", "summarize", "large", "chats")
+PARTS = ("time", "translate", "summarize", "large", "continuations", "chats")
 GAIN: dict[str, tables.Contrast] = {"auto less earlier": lambda x: x["auto"] - x["earlier"]}
 LOSSES: dict[str, tables.Contrast] = {
     "earlier's loss against native": lambda x: x["native"] - x["earlier"],
@@ -41,6 +41,8 @@ def main(data: Path, parts: tuple[str, ...], release: Path, langid: Path, keep: 
             tables.report(small, "summarize", ("earlier", "auto"), GAIN)
         elif part == "large":
             tables.report(large, "translate", ("native", "earlier", "auto"), GAIN)
+        elif part == "continuations":
+            continuations.report(study)
         else:
             chats.report(study)
 
