@@ -250,3 +250,11 @@ def test_the_docs_lines_generate_what_lmlang_does_with_no_lmlang(standin):
     outputs = json.loads(printed.splitlines()[-1])
     for tokens, (tokenizer, start, text) in zip(outputs, expected, strict=True):
         assert tokenizer.decode(tokens[start:]) == text
+
+
+def test_layers_at_once_are_each_exported_at_the_strength(study, cli):
+    setting = ["--to", "fra", "--layers", "1,3", "--strength", 2, "--store", study.store.path]
+    assert "add --at-once" in cli("export", "vec", "both.gguf", *setting).error
+    assert cli("export", "vec", "both.gguf", *setting, "--at-once").status == 0
+    vectors = lmlang.load(study.vec)
+    assert_same_vectors(read("both.gguf")[0], {at: 2 * vectors.vector("fra", at) for at in (1, 3)})

@@ -17,6 +17,7 @@ def export(
     to: str | None = None,
     from_: str | None = None,
     layers: int | str | Sequence[int] | None = None,
+    at_once: bool = False,
     strength: float | str | None = None,
     length: str | None = None,
     positions: str | None = None,
@@ -34,7 +35,7 @@ def export(
     artifacts = show(reference, store=store)
     options = {
         "to": to, "from_": from_, "layers": layers, "strength": strength, "length": length,
-        "positions": positions, "bake": bake or None,
+        "positions": positions, "at_once": at_once or None, "bake": bake or None,
     }  # fmt: skip
     if all(artifact.kind == "sae" for artifact in artifacts):
         require_no_setting(options)

@@ -103,14 +103,14 @@ def _option(key: str, field: FieldInfo, repeatable: bool) -> click.Option:
         metavar=None if choices else key.rstrip("_").rpartition("_")[2].upper(),
         shell_complete=None if choices else completion.words_or_paths(),
         multiple=True,
-        callback=None if repeatable else _at_most_once,
+        callback=None if repeatable else at_most_once,
         help=text,
     )
     option.late_help = [mark for mark in field.metadata if isinstance(mark, LateHelp)]
     return option
 
 
-def _at_most_once(_context: click.Context, option: click.Parameter, values: Sequence[str]) -> Any:
+def at_most_once(_context: click.Context, option: click.Parameter, values: Sequence[str]) -> Any:
     """click would keep the last of `--to fra --to rus` and drop the other without a word."""
     if len(values) > 1:
         raise LmlangError(f"{option.opts[0]} is given twice; give it once, with commas for a list")

@@ -9,11 +9,11 @@ from lmlang.api import sharing as api
 from lmlang.artifacts.steering import Where
 from lmlang.artifacts.vectors import Length
 from lmlang.cli.browse import example
-from lmlang.cli.options import _at_most_once, chosen_store, references, references_argument
+from lmlang.cli.options import at_most_once, chosen_store, references, references_argument
 
 
 def _setting(*names: str, **details: Any) -> Callable[[Any], Any]:
-    return click.option(*names, multiple=True, callback=_at_most_once, **details)
+    return click.option(*names, multiple=True, callback=at_most_once, **details)
 
 
 def commands() -> list[click.Command]:
@@ -33,9 +33,10 @@ def commands() -> list[click.Command]:
     )
     @_setting(
         "--layers",
-        metavar="LAYER",
+        metavar="LAYERS",
         help="The layer to add the vector to. By default, what a calibration chose.",
     )
+    @click.option("--at-once", is_flag=True, help="For vectors: steer all of --layers at once.")
     @_setting("--strength", metavar="STRENGTH", help="For vectors: what to multiply by.")
     @_setting(
         "--length",

@@ -30,6 +30,7 @@ class _Options(Step):
     to: str | None = None
     from_: str | None = None
     layers: Layers = None
+    at_once: bool = False
     strength: float | None = None
     length: Length | None = None
     positions: Where | None = None
@@ -47,8 +48,10 @@ def export_vector(artifacts: Sequence[Artifact], path: Path, given: Mapping[str,
     source, options = _one_source(artifacts), _Options.build(given)
     format_ = _format_of(path, options.bake)
     require_intervenable(source, "steering", "generates text")
-    if len(options.layers or ()) > 1:
-        raise LmlangError("steer tries each of --layers in turn, and an export is one; give one")
+    if len(options.layers or ()) > 1 and not options.at_once:
+        raise LmlangError(
+            "steer tries each of --layers in turn, and an export is one; give one, or add --at-once"
+        )
     if source.kind == "calibration":
         steering = _calibrated(Calibration(source), options)
     else:
@@ -109,8 +112,8 @@ def _format_of(path: Path, bake: bool) -> Format:
 
 
 def _calibrated(calibration: Calibration, options: _Options) -> Steering:
-    decided = ("strength", "length", "positions")
-    if given := [flag(key) for key in decided if getattr(options, key) is not None]:
+    decided = ("strength", "length", "positions", "at_once")
+    if given := [flag(key) for key in decided if key in options.model_fields_set]:
         raise LmlangError(
             f"{calibration.id} decides {given[0]} itself; leave that out, or export its langvec"
         )
@@ -125,7 +128,8 @@ def _calibrated(calibration: Calibration, options: _Options) -> Steering:
 
 def _fixed(vectors: Vectors, options: _Options) -> Steering:
     layers = pick_layers(options.layers, vectors)
-    if options.to is None or options.strength is None or len(layers) > 1:
+    lacks_layers = not options.layers and len(layers) > 1
+    if options.to is None or options.strength is None or lacks_layers:
         raise LmlangError(
             f"to export {vectors.id}, give --to, --layers and --strength; "
             "or have `lmlang calibrate` choose a setting, and export its result"
