@@ -38,6 +38,7 @@ class CalibrationFacts(SteeringFacts):
     """The facts of the kind `calibration`."""
 
     pairs: list[tuple[str, str]] | None = None  # of a prompt's language and a target, if recorded
+    options: dict[str, Any] | None = None  # those of `calibrate`, if the result came from `pull`
 
 
 def correction_key(to: str, matched: bool, layer: int) -> str:
@@ -54,6 +55,7 @@ class Calibration(Reader):
     Attributes:
         langs: The labels of the languages that were steered towards.
         pairs: Each language of the prompts, with each language that they were steered towards.
+        options: The options that `calibrate` ran with, even if that was on another machine.
     """
 
     reads = "calibration"
@@ -62,8 +64,8 @@ class Calibration(Reader):
         require_kind(artifact, self.reads)
         super().__init__(artifact, device)
         facts = CalibrationFacts.of(artifact)
-        self.langs = facts.langs
-        self.pairs = facts.pairs or list(product(self.params["prompt_langs"], self.langs))
+        self.langs, self.options = facts.langs, facts.options or self.params
+        self.pairs = facts.pairs or list(product(self.options["prompt_langs"], self.langs))
 
     @property
     def vectors(self) -> Vectors:
@@ -98,7 +100,7 @@ class Calibration(Reader):
 
     def _method(self, row: dict[str, Any]) -> Method:
         if row.get("layers") is None:  # a calibration of version 1 has these columns alone
-            return Method((row["layer"],), row["strength"], self.params["positions"])
+            return Method((row["layer"],), row["strength"], self.options["positions"])
         corrections = {}
         if row["refined"]:
             from safetensors.torch import load_file
@@ -130,7 +132,7 @@ class Calibration(Reader):
         """What was steered away from on the way to a language, by the language of the prompt."""
         to, langs = self.match_language(to), self.vectors.langs
         return {
-            prompt_lang: self.params["from_"] or default_origin(prompt_lang, to, langs)
+            prompt_lang: self.options["from_"] or default_origin(prompt_lang, to, langs)
             for prompt_lang, target in self.pairs
             if target == to
         }
@@ -160,7 +162,7 @@ class Calibration(Reader):
         """All that `steer` adds for a language. `layer` picks one of several that were given."""
         prompt_lang = self.prompt_lang(to, from_)
         method, origin = self.method(to, layer, prompt_lang), self.origins(to)[prompt_lang]
-        return self.vectors.steering(to, method, origin, self.params["length"])
+        return self.vectors.steering(to, method, origin, self.options["length"])
 
     def layer(self, to: str) -> int:
         """The layer that was chosen for a language, if that is one layer. See also `method`."""
@@ -191,7 +193,7 @@ class Calibration(Reader):
         from lmlang.hardware import choose_device
 
         from_ = from_ or self.origins(to)[self.prompt_lang(to)]
-        layer, length = self.layer(to) if layer is None else layer, length or self.params["length"]
+        layer, length = self.layer(to) if layer is None else layer, length or self.options["length"]
         has_layer = (method for method in self.methods(to) if layer in method.layers)
         method = next(has_layer, Method((layer,), 1))
         added = self.vectors.steering(to, method, from_, length).vectors[layer]

@@ -134,6 +134,7 @@ class LangvecFacts(ContrastFacts):
     per_token: bool
     first_token: bool  # whether position 0 and outliers are in the means
     basis: dict[str, Any]  # the text and sampling behind the vectors, which comparisons must share
+    from_file: bool = False  # whether `pull` read finished vectors, with no means behind them
 
 
 class GenerationsFacts(LanguageFacts):

@@ -89,14 +89,33 @@ class Vectors(Reader):
         self._directions: dict[tuple[str, str, int, Length], Direction] = {}
 
     @property
+    def is_pulled(self) -> bool:
+        """Whether the vectors came from `pull`, and so without their ancestors."""
+        return self.step == "pull"
+
+    @property
+    def corpus_id(self) -> str | None:
+        """The id of the text that the vectors were built from. A control vector records none."""
+        return LangvecFacts.of(self).basis.get("corpus")
+
+    @property
     def corpus(self) -> Artifact:
         """The text that the vectors were built from. Its activations need not be in the store."""
+        if self.is_pulled and not (self.corpus_id and self.store.knows(self.corpus_id)):
+            raise LmlangError(
+                f"{self.id} was pulled without its text, which calibration and tasks need; "
+                "give a corpus as an argument too, such as that of `lmlang corpus sample`"
+            )
         return self.store.get(LangvecFacts.of(self).basis["corpus"])
 
     @property
     def stored_corpus(self) -> Artifact | None:
         """That text, unless it was removed or is only planned."""
-        return self.corpus if self.store.has(LangvecFacts.of(self).basis["corpus"]) else None
+        return self.corpus if self.corpus_id and self.store.has(self.corpus_id) else None
+
+    def corpus_or(self, given: Artifact) -> Artifact:
+        """That text. For pulled vectors, the corpus that a step was given takes its place."""
+        return given if self.is_pulled else self.corpus
 
     @property
     def width(self) -> int:
@@ -194,6 +213,8 @@ class Vectors(Reader):
         means = LayerMeans.read(self, layer)
 
         def difference(by_language: np.ndarray) -> np.ndarray:
+            if origin == REST and len(self.langs) == 1:  # a file's vector, which is stored as it is
+                return by_language[0]
             if origin == REST:
                 return diff_mean(by_language, means.weights)[self.langs.index(to)]
             return by_language[self.langs.index(to)] - by_language[self.langs.index(origin)]
@@ -209,7 +230,7 @@ class Vectors(Reader):
             )
         if length == "unit":
             vector = vector / np.linalg.norm(difference(means.own))
-        elif length == "dense":
+        elif length == "dense" and not LangvecFacts.of(self).from_file:
             wanted = relative_length(difference(means.dense), per_token=False)
             vector = vector * wanted / relative_length(vector)
         return Direction(

@@ -44,10 +44,19 @@ def corpus_to_learn(generations: Artifact, given: Artifact | None, always: bool)
 
 
 def _own_corpus(generations: Artifact) -> Artifact | None:
-    """The task's corpus, or else the vectors'. A file of outputs has neither."""
+    """The task's corpus, or else the vectors'. A file of outputs has neither.
+
+    Pulled vectors come without their corpus, though the store may have it all the same.
+    """
     of_vectors = GenerationsFacts.of(generations).protocol.get("vectors' corpus")
     id_ = generations.inputs.get("corpus", of_vectors)
-    return generations.store.get(id_) if id_ else None
+    store = generations.store
+    langvec = (
+        store.recall(generations.inputs["langvec"]) if "langvec" in generations.inputs else None
+    )
+    if not id_ or (langvec and langvec.step == "pull" and not store.knows(id_)):
+        return None
+    return store.get(id_)
 
 
 def _require_train_text(corpus: Artifact, langs: Sequence[str]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lmlang.artifacts.calibration import Calibration
+from lmlang.artifacts.calibration import Calibration, SteeringFacts
 from lmlang.artifacts.checks import pick_languages
 from lmlang.artifacts.facts import LanguageFacts
 from lmlang.artifacts.vectors import REST
@@ -43,9 +43,14 @@ def calibration_options(step: Generating, langvec: Artifact) -> dict[str, Any]:
     }
 
 
+def was_searched(calibration: Artifact) -> bool:
+    """False for a setting that `pull` read from a file. That is not tied to a way of prompting."""
+    return bool(SteeringFacts.of(calibration).calibrated)
+
+
 def adopted_options(step: Generating, calibration: Artifact) -> dict[str, Any]:
     """A given calibration's options, in place of those that were left out."""
-    theirs = Calibrate.build(calibration.params)
+    theirs = Calibrate.build(Calibration(calibration).options)
     if theirs.to == (theirs.from_,):
         raise LmlangError(
             f"this calibration steered from {theirs.from_} to itself, with a vector of "
@@ -83,7 +88,7 @@ def require_fitting(
     step: Generating, calibration: Artifact, inputs: Inputs, has_strength: bool
 ) -> None:
     """Refuses a calibration that was not made for these languages and options."""
-    theirs, reader = Calibrate.build(calibration.params), Calibration(calibration)
+    theirs, reader = Calibrate.build(Calibration(calibration).options), Calibration(calibration)
     origins = step.origins(inputs["langvec"])
     targets = pick_languages(sorted({to for _, to in origins}), calibration)
     if not step.prompt_file:
@@ -93,7 +98,8 @@ def require_fitting(
     agrees = {key: getattr(step, key) == getattr(theirs, key) for key in _MUST_AGREE}
     agrees |= {
         "from_": all(origin in calibrated_from[to] for (_, to), origin in origins.items()),
-        "chat": step.chat in (theirs.chat, calibration.measured.get("chat", theirs.chat)),
+        "chat": not was_searched(calibration)
+        or step.chat in (theirs.chat, calibration.measured.get("chat", theirs.chat)),
         "refine": step.refine == (theirs.refine or 0),
         "layers": not step.at_once or step.layers == theirs.layers,
         "strength": not has_strength,

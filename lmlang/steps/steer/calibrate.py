@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from lmlang.artifacts.calibration import CORRECTIONS_FILE, CalibrationFacts
 from lmlang.artifacts.checks import require_split
 from lmlang.artifacts.export_limits import ExportLimits, Format, export_limits
-from lmlang.artifacts.facts import CorpusFacts, ModelFacts
+from lmlang.artifacts.facts import CorpusFacts, LangvecFacts, ModelFacts
 from lmlang.artifacts.steering import Where
 from lmlang.artifacts.vectors import ENGLISH, Vectors
 from lmlang.console import note
@@ -51,6 +51,15 @@ class Calibrate(Generating):
     format: Format | None = None
     """Choose only what `export` can write in this format."""
 
+    def _used_inputs(self, given: Inputs) -> Inputs:
+        langvec = given.get("langvec")
+        if langvec and LangvecFacts.of(langvec).from_file:
+            raise LmlangError(
+                f"{langvec.id} is a file's vectors, which cannot be calibrated; steer with the "
+                "calibration that pull made, or give --layers, --at-once and --strength"
+            )
+        return super()._used_inputs(given)
+
     def describe(self, id_: str, inputs: Inputs) -> CalibrationFacts:
         self.check_options(inputs)
         vectors, corpus = Vectors(inputs["langvec"]), inputs["corpus"]
@@ -62,7 +71,7 @@ class Calibrate(Generating):
         try:
             require_split("train", read_langs, corpus)
             # The judge of language learns from this text.
-            require_split("train", facts.langs, vectors.corpus)
+            require_split("train", facts.langs, vectors.corpus_or(corpus))
         except LmlangError as error:
             raise LmlangError(f"calibrating: {error}, or set --strength") from error
         has_references = any(prompt.reference for prompt in self.user_prompts())
@@ -114,7 +123,7 @@ class Calibrate(Generating):
         given = self.given_layers(draft.artifact)
         if not given and "layers" in draft.artifact.inputs:
             note("select-layers found no crossing, so the layer is searched for as well")
-        calibrator = Calibrator(generator, options, chat, self.refine or 0)
+        calibrator = Calibrator(generator, options, chat, self.refine or 0, material.vectors_corpus)
         calibrator.run(list(self._goals(material, self._spaces(vectors, given), chat)))
 
         draft.write("calibration", calibrator.rows)

@@ -20,6 +20,7 @@ from lmlang.steps.steer.practice import Item, Practice
 from lmlang.steps.steer.screening import Screen
 from lmlang.steps.steer.search import OPENING_TOKENS, Measures, Outcome, Search, Space
 from lmlang.steps.steer.settings import SteeringOptions
+from lmlang.store import Artifact
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Calibrator:
         options: The vectors, and how they are added.
         chat: Whether the prompts go in the model's chat template.
         refining_steps: How many steps of gradient descent refine a vector.
+        corpus: The text that the judge of language learns from.
 
     Attributes:
         rows: Once it has run, the table `calibration`, with a row for each method looked at.
@@ -52,13 +54,18 @@ class Calibrator:
     """
 
     def __init__(
-        self, generator: Generator, options: SteeringOptions, chat: bool, refining_steps: int
+        self,
+        generator: Generator,
+        options: SteeringOptions,
+        chat: bool,
+        refining_steps: int,
+        corpus: Artifact,
     ) -> None:
         self.generator, self.options, self.chat = generator, options, chat
         self.refining_steps = refining_steps
         self.rows: list[dict[str, Any]] = []
         self.corrections: dict[str, Tensor] = {}
-        self._identifier = trained_identifier(options.vectors.corpus, 0)
+        self._identifier = trained_identifier(corpus, 0)
 
     @torch.no_grad()
     def run(self, goals: Sequence[Goal]) -> None:

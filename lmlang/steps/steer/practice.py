@@ -69,6 +69,11 @@ class Material:
     own: Sequence[Example]
     limit: int
 
+    @property
+    def vectors_corpus(self) -> Artifact:
+        """Text in every language that is steered towards, which a task's corpus may lack."""
+        return self.options.vectors.corpus_or(self.corpus)
+
     def plain_prompts(self) -> dict[str, list[Example]]:
         """By prompt language, examples on which to try the model without its chat template."""
         langs = self.generator.prompt_langs
@@ -101,7 +106,7 @@ class Material:
         is an unrelated sentence, whose loss shows only the language and its fluency.
         """
         task = self.generator.task
-        corpus = self.options.vectors.corpus if task else self.corpus
+        corpus = self.vectors_corpus if task else self.corpus
         known = CorpusFacts.of(corpus).splits["train"]
 
         def said_in(lang: str) -> list[Example]:

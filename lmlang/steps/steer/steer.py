@@ -28,6 +28,7 @@ from lmlang.steps.steer.adoption import (
     adopted_options,
     calibration_options,
     require_fitting,
+    was_searched,
 )
 from lmlang.steps.steer.calibrate import Calibrate
 from lmlang.steps.steer.examples import Example, sampled
@@ -135,9 +136,10 @@ class Steer(Generating):
 
     def _used_inputs(self, given: Inputs) -> Inputs:
         inputs = super()._used_inputs(given)
-        if not self.task and "corpus" in inputs:
+        vectors = Vectors(inputs["langvec"])
+        if not self.task and "corpus" in inputs and not vectors.is_pulled:
             # Only a calibration would read it, and that takes the vectors' own corpus by default.
-            is_default = inputs["corpus"].id == LangvecFacts.of(inputs["langvec"]).basis["corpus"]
+            is_default = inputs["corpus"].id == vectors.corpus_id
             if is_default or self.strength or "calibration" in inputs:
                 del inputs["corpus"]
         return inputs
@@ -249,11 +251,20 @@ class Steer(Generating):
                 draft.measured["calibration"] = used.id
         sweep.note_empty_outputs()
         if "unsteered" in (self.controls or ()) and not GenerationsFacts.of(draft).has_references:
-            from lmlang.steps.steer.text_loss import text_losses
+            self._write_text_losses(draft, sweep)
 
-            corpus = Vectors(draft.input("langvec")).stored_corpus
-            settings = chain.from_iterable(sweep.settings.values())
-            draft.write("text_losses", list(text_losses(sweep.generator, settings, corpus)))
+    def _write_text_losses(self, draft: Draft, sweep: Sweep) -> None:
+        from lmlang.steps.steer.text_loss import text_losses
+
+        vectors = Vectors(draft.input("langvec"))
+        corpus = vectors.stored_corpus
+        if vectors.is_pulled and "corpus" in draft.artifact.inputs:
+            corpus = draft.input("corpus")
+        if vectors.is_pulled and not corpus:
+            note("to measure the loss on ordinary text too, give a corpus as an argument")
+            return
+        settings = chain.from_iterable(sweep.settings.values())
+        draft.write("text_losses", list(text_losses(sweep.generator, settings, corpus)))
 
     def _sweep(self, planned: Artifact, prompt_langs: Sequence[str]) -> Sweep:
         from lmlang.steps.steer.sweep import Sampling, Sweep
@@ -326,7 +337,9 @@ class Steer(Generating):
         Only the model can show that free prompts need the template, so a plan cannot know it.
         """
         calibration = planned.input("calibration")
-        if not chat or calibration.measured.get("chat", calibration.params["chat"]):
+        options = Calibration(calibration).options
+        had_chat = calibration.measured.get("chat", options["chat"])
+        if not chat or had_chat or not was_searched(calibration):
             return calibration
         changes = {
             "chat": True,
@@ -336,8 +349,10 @@ class Steer(Generating):
             "device": self.device,
             "batch_size": self.batch_size,
         }
-        again = Calibrate.build(calibration.params | changes)
-        inputs = [calibration.input("langvec"), calibration.input("corpus")]
+        again = Calibrate.build(options | changes)
+        # A pulled calibration has no corpus, so this job's takes its place, if it has one.
+        corpora = [one.input("corpus") for one in (calibration, planned) if "corpus" in one.inputs]
+        inputs = [calibration.input("langvec"), *corpora[:1]]
         (job,) = plan(again, inputs, planned.store)
         if not planned.store.has(job.artifact.id):
             execute([job], planned.store)
@@ -347,7 +362,7 @@ class Steer(Generating):
         """Whether prompts go in the chat template. All shards of a job share one decision."""
         if self.chat is not None:
             return self.chat
-        if "calibration" in planned.inputs:
+        if "calibration" in planned.inputs and was_searched(planned.input("calibration")):
             calibrated_with_it = planned.input("calibration").measured["chat"]
             # Free prompts are unlike the calibration's, and may need the template all the same.
             if calibrated_with_it or self.task:
