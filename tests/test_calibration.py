@@ -108,7 +108,11 @@ def test_asking_is_chosen_only_if_it_may_be_and_it_wins():
 def test_forced_losses_and_their_gradient_are_those_of_plain_transformers(
     standin, family, positions
 ):
-    exchanges = [Exchange([5, 6, 7], [8, 9]), Exchange([10], [11, 12, 13, 14, 15]), Exchange([3, 4], [2])]  # fmt: skip
+    exchanges = [
+        Exchange([5, 6, 7], [8, 9]),
+        Exchange([10], [11, 12, 13, 14, 15]),
+        Exchange([3, 4], [2]),
+    ]
     model = load_model(locate_model(standin(family)), "float32", torch.device("cpu"))
     vector = torch.randn(model.width, generator=torch.Generator().manual_seed(0)).requires_grad_()
     added = Intervention(1, AddVector(vector), positions=positions)

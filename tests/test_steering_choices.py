@@ -87,9 +87,9 @@ def uncrossed(study):
 
 def test_without_a_crossing_the_layers_are_searched(uncrossed):
     made = lmlang.steer(uncrossed, to="fra", **FREE)
-    searched = lmlang.steer(uncrossed.input("langvec"), to="fra", **FREE)
+    searched = lmlang.steer(uncrossed.input("langvec"), to="fra", positions="all", **FREE)
     trials = made[0].input("calibration").table("calibration")
-    assert set(trials["layer"].to_pylist()) == {0, 2}
+    assert set(map(tuple, trials["layers"].to_pylist())) == {(0,), (2,), (0, 2)}
     for name in ("layer", "strength", "output"):
         assert column(made, name) == column(searched, name)
     pooled = lmlang.score(made, metrics="langid").table("pooled_scores")

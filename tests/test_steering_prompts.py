@@ -11,6 +11,8 @@ from transformers import AutoTokenizer
 
 import lmlang
 from lmlang.artifacts.corpus import shuffled_texts
+from lmlang.engine.runner import execute, plan
+from lmlang.steps.steer.steer import Steer
 
 TEMPLATE = "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}[assistant]"
 FIXED = {"layers": 1, "strength": 4, "max_new_tokens": 5}
@@ -223,3 +225,55 @@ def test_options_that_do_not_fit_are_explained(study, options, message):
     saved(MIXED)
     with pytest.raises(lmlang.LmlangError, match=message):
         lmlang.steer(study.vec, **FIXED, **options)
+
+
+def test_answers_in_another_language_are_not_taken_for_references(study):
+    file = saved(
+        [{"prompt": FRENCH, "reference": ENGLISH}, {"prompt": ENGLISH, "reference": ENGLISH}]
+    )
+    assert set(
+        table(lmlang.steer(study.vec, prompt_file=file, to="fra", **FIXED), "reference")
+    ) == {None}
+    assert (
+        table(lmlang.steer(study.vec, prompt_file=file, to="eng", **FIXED), "reference")
+        == [ENGLISH] * 2
+    )
+
+
+def test_a_calibration_for_french_prompts_is_not_used_on_others(study):
+    options = {"layers": 1, "max_new_tokens": 2}
+    french, mixed = saved([FRENCH], "french.jsonl"), saved(MIXED)
+    own = lmlang.calibrate(study.vec, prompt_file=french, system="Be brief.", **options)
+    assert lmlang.steer(own, prompt_file=french, **options)[0].params["system"] == "Be brief."
+    with pytest.raises(lmlang.LmlangError, match="has no eng_Latn"):
+        lmlang.steer(own, prompt_file=mixed, **options)
+    with pytest.raises(lmlang.LmlangError, match="only prompts in fra_Latn towards fra_Latn"):
+        lmlang.steer(own, prompt_file=mixed, to="fra", **options)
+    with pytest.raises(
+        lmlang.LmlangError, match="in tur_Latn towards eng_Latn cannot be calibrated"
+    ):
+        lmlang.steer(study.vec, prompt_file=saved([TURKISH]), to="eng", **options)
+
+
+def test_a_prompt_without_letters_takes_its_language_from_its_row(study):
+    file = saved([{"prompt": "2+2?", "lang": "rus"}, {"prompt": FRENCH, "lang": "fra"}])
+    made = lmlang.steer(study.vec, prompt_file=file, **FIXED)
+    assert table(made, "prompt_lang") == table(made, "steer_lang") == ["rus_Cyrl", "fra_Latn"]
+    made = lmlang.steer(study.vec, prompt_file=saved(["2+2?", RUSSIAN]), to="fra", **FIXED)
+    assert table(made, "from_lang") == ["eng_Latn", "rus_Cyrl"]
+
+
+def test_a_calibration_without_the_template_is_made_again_for_a_file(chatty):
+    options = {"layers": 1, "max_new_tokens": 2}
+    (plain,) = lmlang.calibrate(chatty, to="fra", limit=2, **options)
+    (made,) = lmlang.steer(plain, prompt_file=saved([ENGLISH]), **options)
+    assert not plain.measured["chat"]
+    assert made.store.get(made.measured["calibration"]).measured["chat"]
+
+
+def test_a_file_that_is_edited_after_the_plan_is_not_stored_under_the_old_id(study):
+    step = Steer.build(FIXED | {"prompt_file": saved([f"{FRENCH} Vite !"])})
+    jobs = plan(step, study.vec, study.store)
+    saved([f"{FRENCH} Prends ton temps."])
+    with pytest.raises(lmlang.LmlangError, match="has changed since it was planned"):
+        execute(jobs, study.store)

@@ -54,15 +54,14 @@ class Pair:
     def _generate(self, task: str, condition: str) -> list[dict[str, Any]]:
         inputs: list[Any] = [self.study.vectors(self.model)]
         options = self.options | {"task": task}
-        no_vector = {"strength": 0, "layers": 0}
         if condition == "auto":
             inputs.append(self.calibrated()["id"])
         elif condition == "earlier":
             options |= {key: self.earlier()[key] for key in ("layers", "strength")}
         elif condition == "native":
-            options |= no_vector | {"prompt_langs": self.to}
+            options |= {"strength": 0, "prompt_langs": self.to}
         elif condition == "asked":
-            options |= no_vector | {"prompt_langs": ENGLISH, "controls": "asked"}
+            options |= {"strength": 0, "prompt_langs": ENGLISH, "controls": "asked"}
         if task == "summarize":
             inputs.append(self.study.headlines)
             options |= SUMMARY_OPTIONS

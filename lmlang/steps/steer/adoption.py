@@ -6,10 +6,10 @@ from typing import Any
 from lmlang.artifacts.calibration import Calibration, SteeringFacts
 from lmlang.artifacts.checks import pick_languages
 from lmlang.artifacts.facts import LanguageFacts
-from lmlang.artifacts.vectors import REST
+from lmlang.artifacts.vectors import REST, default_origin
 from lmlang.console import note
 from lmlang.engine.step import Inputs, flag
-from lmlang.errors import LmlangError
+from lmlang.errors import LmlangError, listing
 from lmlang.languages import require_languages
 from lmlang.steps.steer.calibrate import Calibrate
 from lmlang.steps.steer.options import OWN, Generating
@@ -29,18 +29,20 @@ def calibration_options(step: Generating, langvec: Artifact) -> dict[str, Any]:
     if step.task:
         return options
     origins, known = step.origins(langvec), LanguageFacts.of(langvec).langs
-    targets = sorted({to for _, to in origins})
-    # Prompts in a language without a vector are steered as those in their origin are.
-    langs = {
-        lang if lang in known or not step.prompt_file else origins[lang, to] for lang, to in origins
-    }
-    prompt_langs = sorted(langs - {REST}) or targets
+    prompt_langs = set()
+    for (lang, to), origin in origins.items():
+        if lang in known or not step.prompt_file:
+            prompt_langs.add(lang)
+        elif origin != REST:  # these prompts are steered as those in the origin are
+            prompt_langs.add(origin)
+        else:
+            raise LmlangError(
+                f"steering prompts in {lang} towards {to} cannot be calibrated, since {langvec.id} "
+                f"has no {lang}; build vectors with it, or give --layers and --strength"
+            )
     all_matched = all(lang == to for lang, to in origins)
-    return options | {
-        "prompt_file": None,
-        "prompt_langs": prompt_langs,
-        "to": OWN if all_matched else targets,
-    }
+    targets = OWN if all_matched else sorted({to for _, to in origins})
+    return options | {"prompt_file": None, "prompt_langs": sorted(prompt_langs), "to": targets}
 
 
 def was_searched(calibration: Artifact) -> bool:
@@ -56,7 +58,10 @@ def adopted_options(step: Generating, calibration: Artifact) -> dict[str, Any]:
             f"this calibration steered from {theirs.from_} to itself, with a vector of "
             "zero, so its strengths mean nothing; run calibrate again"
         )
-    keys = {"to", "from_", "chat", "ask_in", "refine", *_MUST_AGREE} - step.model_fields_set
+    keys = {"to", "from_", "chat", "system", "ask_in", "refine", *_MUST_AGREE}
+    keys -= step.model_fields_set
+    if step.prompt_file and was_searched(calibration) and _has_default_origins(calibration):
+        keys.discard("from_")  # each of the file's prompts has its own
     adopted = {key: getattr(theirs, key) for key in keys}
     if "refine" in adopted:
         adopted["refine"] = theirs.refine or 0
@@ -71,6 +76,14 @@ def adopted_options(step: Generating, calibration: Artifact) -> dict[str, Any]:
         from_is_known = not step.task and step.from_ in (theirs.prompt_langs or ())
         adopted["prompt_langs"] = (step.from_,) if from_is_known else theirs.prompt_langs
     return adopted
+
+
+def _has_default_origins(calibration: Artifact) -> bool:
+    reader = Calibration(calibration)
+    langs = reader.vectors.langs
+    return all(
+        reader.origins(to)[lang] == default_origin(lang, to, langs) for lang, to in reader.pairs
+    )
 
 
 def adopted_inputs(step: Generating, calibration: Artifact, given: Inputs) -> Inputs:
@@ -94,11 +107,16 @@ def require_fitting(
     if not step.prompt_file:
         owner = f"for prompts, {calibration.id}"
         require_languages(step.prompt_langs or (), theirs.prompt_langs or (), owner)
+    if was_searched(calibration):
+        _require_like_prompts(reader, origins)
+    # Prompts that get the chat template by default have a calibration without it made again.
+    wants_template = theirs.chat is None and bool(step.prompt_file or step.system) and step.chat
     calibrated_from = {to: set(reader.origins(to).values()) for to in targets}
     agrees = {key: getattr(step, key) == getattr(theirs, key) for key in _MUST_AGREE}
     agrees |= {
         "from_": all(origin in calibrated_from[to] for (_, to), origin in origins.items()),
-        "chat": not was_searched(calibration)
+        "chat": wants_template
+        or not was_searched(calibration)
         or step.chat in (theirs.chat, calibration.measured.get("chat", theirs.chat)),
         "refine": step.refine == (theirs.refine or 0),
         "layers": not step.at_once or step.layers == theirs.layers,
@@ -110,6 +128,18 @@ def require_fitting(
     if calibration.store.has(calibration.id) and not step.at_once:
         for to in targets:
             reader.methods(to, step.layers or ())  # which refuses a missing layer
+
+
+def _require_like_prompts(calibration: Calibration, origins: Mapping[tuple[str, str], str]) -> None:
+    """What keeps a prompt's own language is too weak to change another's."""
+    for (lang, to), origin in origins.items():
+        theirs = calibration.origins(to)
+        is_new = lang not in theirs and origin == lang and origin not in theirs.values()
+        if is_new or (lang != to and set(theirs) == {to}):
+            raise LmlangError(
+                f"{calibration.id} steered only prompts in {listing(theirs)} towards {to}, and "
+                f"some of these are in {lang}; calibrate with that in --prompt-langs"
+            )
 
 
 def require_calibrated_with(

@@ -74,11 +74,11 @@ class Calibrate(Generating):
             require_split("train", facts.langs, vectors.corpus_or(corpus))
         except LmlangError as error:
             raise LmlangError(f"calibrating: {error}, or set --strength") from error
-        has_references = any(prompt.reference for prompt in self.user_prompts())
+        has_references = any(example.references for example in self.user_examples(vectors))
         if self.refine and not has_references and not CorpusFacts.of(corpus).parallel:
             raise LmlangError(
                 f"--refine needs right answers, and {corpus.id} is not parallel; "
-                "give a parallel corpus, or a --prompt-file with references"
+                "give a parallel corpus, or run `calibrate` on a --prompt-file with references"
             )
         if self.format:
             self._require_exportable(vectors, list(self.layers or ()))

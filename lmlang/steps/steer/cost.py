@@ -2,11 +2,12 @@
 
 import math
 
-from lmlang.artifacts.facts import LanguageFacts, LayerFacts
+from lmlang.artifacts.facts import GenerationsFacts, LanguageFacts, LayerFacts
 from lmlang.engine.costs import Cost, CostModel, empty_tables, itemsize, model_of
 from lmlang.engine.sizes import BYTES_PER_TOKEN
 from lmlang.limits import CPU_ROWS, GPU_ROWS
 from lmlang.steps.steer.layers import MOST_LAYERS, SEARCHED_LAYERS, given_layers
+from lmlang.steps.steer.options import PROMPT_COUNT
 from lmlang.steps.steer.search import (
     ANSWER_TOKENS,
     ANSWERS_PER_STEP,
@@ -56,7 +57,9 @@ def output_count(costs: CostModel, generations: Artifact) -> float:
         return _OUTPUTS_IN_A_USERS_FILE
     params = generations.params
     controls = set(params["controls"] or ())
-    sources: float = len(params["prompt"] or ()) or params["limit"] or _OUTPUTS_IN_A_USERS_FILE
+    sources: float = GenerationsFacts.of(generations).protocol.get(PROMPT_COUNT) or len(
+        params["prompt"] or ()
+    )
     if params["task"]:
         text = costs.text(generations.input("corpus"), params["source_lang"], params["split"])
         sources = min(params["limit"] or math.inf, text.rows)

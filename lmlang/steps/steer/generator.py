@@ -115,10 +115,13 @@ class Generator:
         encoded = prompt_tokens(self.tokenizer, prompts, chat)
         longest, limit = max(map(len, encoded)), self.positions
         if limit and longest + self.max_new_tokens > limit:
-            options = "--max-source-tokens or --max-new-tokens" if self.task else "--max-new-tokens"
+            remedy = "lower --max-source-tokens or --max-new-tokens"
+            if not self.task:
+                _, text = prompts[list(map(len, encoded)).index(longest)][-1]
+                remedy = f"shorten the one that starts {text[:40]!r}, or lower --max-new-tokens"
             raise LmlangError(
                 f"{self.ref.name} reads at most {limit} tokens, and a prompt has {longest}; "
-                f"lower {options}"
+                f"{remedy}"
             )
         return encoded
 

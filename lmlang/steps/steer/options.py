@@ -43,6 +43,7 @@ Origin = Annotated[str, AfterValidator(lambda text: text if text == REST else la
 
 OWN = "auto"  # as the language to steer towards: each prompt's own
 Target = Annotated[str, AfterValidator(lambda text: text if text == OWN else language(text))]
+PROMPT_COUNT = "number of prompts"  # of a file, in the facts' protocol
 REFINING_STEPS = 16
 
 
@@ -193,7 +194,7 @@ class Generating(RunsModel):
         if not to:
             raise LmlangError(f"{langvec.id} has no other language to steer towards; give --to")
         settled = self.model_copy(update={"to": to, "prompt_langs": prompt_langs})
-        if len(pairs := settled.pairs(langvec)) == 1:
+        if not self.prompt_file and len(pairs := settled.pairs(langvec)) == 1:
             settled = settled.model_copy(update={"to": (pairs[0][1],)})
         # If all pairs have one origin, leaving out --from must give the id that naming it gives.
         origins = set(settled.origins(langvec).values())

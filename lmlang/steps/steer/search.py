@@ -148,7 +148,7 @@ class Search:
                 yield refined
 
     def _starts(self, positions: Where) -> list[Method]:
-        """The best layer and strength by the loss, and then that layer with the next best two beside it."""
+        """The best layer and strength by the loss: alone, and with the two next best layers."""
         layer_sets, is_extra = self.space.layer_sets, positions != self.space.positions[0]
         # A vector on the prompt alone must be stronger, and acts through the layers above it.
         rung = _USUAL + (positions == "prompt")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from lmlang.artifacts.steering import Method, Steering
 from lmlang.artifacts.vectors import Length, Vectors
 from lmlang.errors import LmlangError
+from lmlang.languages import base_code
 
 if TYPE_CHECKING:
     from lmlang.models.interventions import Intervention
@@ -122,8 +123,9 @@ class SteeringOptions:
         """A language that has no part in this pair, drawn by the seed."""
         import numpy as np
 
-        involved = (prompt_lang, to, self.origins[prompt_lang, to])
-        others = [lang for lang in self.vectors.langs if lang not in involved]
+        pair = (prompt_lang, to, self.origins[prompt_lang, to])
+        involved = {base_code(lang) or lang for lang in pair}  # with their varieties
+        others = [lang for lang in self.vectors.langs if (base_code(lang) or lang) not in involved]
         if not others:
             raise LmlangError(
                 f"the control `wrong` needs a third language's vector, and {self.vectors.id} has "

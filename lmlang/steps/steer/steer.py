@@ -19,7 +19,7 @@ from lmlang.console import note
 from lmlang.digests import digest_of
 from lmlang.engine.costs import Cost, CostModel
 from lmlang.engine.params import Commas, Count, Seed, SortedSet, Split, as_list
-from lmlang.engine.runner import execute, plan
+from lmlang.engine.runner import Job, execute, plan, require_unchanged
 from lmlang.engine.step import Inputs, Step
 from lmlang.errors import LmlangError, listing
 from lmlang.languages import require_languages
@@ -33,7 +33,7 @@ from lmlang.steps.steer.adoption import (
 from lmlang.steps.steer.calibrate import Calibrate
 from lmlang.steps.steer.examples import Example, sampled
 from lmlang.steps.steer.layers import evenly_spaced
-from lmlang.steps.steer.options import OWN, Generating
+from lmlang.steps.steer.options import OWN, PROMPT_COUNT, Generating
 from lmlang.steps.steer.own_model import steering
 from lmlang.steps.steer.settings import Control, Setting
 from lmlang.steps.steer.tables import GENERATIONS, SOURCE_DOCS, TEXT_LOSSES
@@ -156,6 +156,10 @@ class Steer(Generating):
         return unused if uses_seed else [*unused, "seed"]
 
     @property
+    def _steers(self) -> bool:
+        return self.strength != (0.0,)
+
+    @property
     def _samples(self) -> bool:
         """Whether the seed decides the sources or the tokens."""
         return bool(self.temperature or (self.limit and not self.prompt))
@@ -180,7 +184,7 @@ class Steer(Generating):
             self._check_references(inputs["corpus"], facts.langs)
         if calibration:
             require_fitting(self, calibration, inputs, has_strength=bool(self.strength))
-        elif not self.layers and "layers" not in inputs:
+        elif self._steers and not self.layers and "layers" not in inputs:
             raise LmlangError(
                 "with a fixed --strength, steer needs --layers or the result of select-layers"
             )
@@ -192,9 +196,11 @@ class Steer(Generating):
         basis, identity = LangvecFacts.of(langvec).basis, self.identity()
         protocol = {f"vectors' {key}": value for key, value in basis.items()}
         protocol["prompts"] = digest_of(identity["prompt_file"] or identity["prompts"])[:12]
+        if self.prompt_file:
+            protocol[PROMPT_COUNT] = len(self.user_examples(langvec))
         # A seed that only decides a random control must not keep two runs from being compared.
         protocol["seed"] = self.seed if self._samples else 0
-        steers = () if self.strength == (0.0,) else ("steered",)
+        steers = ("steered",) if self._steers else ()
         controls = set(self.controls or ()) - (set() if steers else {"random", "wrong"})
         return GenerationsFacts(
             **facts.stored(),
@@ -269,6 +275,7 @@ class Steer(Generating):
     def _sweep(self, planned: Artifact, prompt_langs: Sequence[str]) -> Sweep:
         from lmlang.steps.steer.sweep import Sampling, Sweep
 
+        require_unchanged(Job(self, planned))  # a file may have been edited during calibration
         generator = self.generator(planned.input("langvec"))
         examples = self._examples(planned, generator)
         chat = self._uses_chat(planned, generator, examples)
@@ -318,7 +325,7 @@ class Steer(Generating):
         return settings
 
     def _fixed_methods(self, planned: Artifact, layers: list[int]) -> list[Method]:
-        if not layers:
+        if self._steers and not layers:
             layers = evenly_spaced(LayerFacts.of(planned.input("langvec")).layers)
             note(
                 f"select-layers found no crossing, so layers {listing(layers)} are steered; "
