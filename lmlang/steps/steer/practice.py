@@ -116,7 +116,8 @@ class Material:
         switching = keeping = _in_turn({lang: said_in(lang) for lang in prompt_langs})
         if to in prompt_langs:
             switching = _in_turn({to: said_in(self.options.origins[to, to])})
-        training = switching[SCREENED:] if CorpusFacts.of(corpus).parallel else []
+        # A vector that was refined on translations would teach a summarising model to translate.
+        training = switching[SCREENED:] if CorpusFacts.of(corpus).parallel and not task else []
         return Practice(prompts, switching[:SCREENED], keeping[:SCREENED], training)
 
     def _examples(self, lang: str, to: str | None, chat: bool) -> list[Example]:
