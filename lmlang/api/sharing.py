@@ -44,7 +44,11 @@ def export(
 
 
 def push(reference: Reference, repo: str, *, public: bool = False, store: StoreLike = None) -> str:
-    """Upload SAEs and a model card to a Hugging Face repository, in one commit."""
+    """Upload SAEs, vectors or a calibration to a Hugging Face repository, with a model card.
+
+    The card of vectors or a calibration gives their held-out scores: those that are given too, or
+    else all that the store has.
+    """
     from lmlang.steps.sharing.push import push
 
     return push(show(reference, store=store), repo, public)

@@ -39,6 +39,7 @@ class CalibrationFacts(SteeringFacts):
 
     pairs: list[tuple[str, str]] | None = None  # of a prompt's language and a target, if recorded
     options: dict[str, Any] | None = None  # those of `calibrate`, if the result came from `pull`
+    prompts: str | None = None  # a hash of the user's prompts, as in the protocol of generations
 
 
 def correction_key(to: str, matched: bool, layer: int) -> str:

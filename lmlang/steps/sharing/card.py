@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from huggingface_hub import ModelCardData
 
@@ -28,7 +28,7 @@ def model_card(suites: dict[str, Artifact], repo: str) -> str:
         "---",
         _header(all_facts).to_yaml(),
         "---",
-        f"# Sparse autoencoders for {_escape(', '.join(models))}",
+        f"# Sparse autoencoders for {escape(', '.join(models))}",
         "",
         "One SAE per layer, in sae-lens's format. Layer N is block N, counted from 0.",
         "",
@@ -52,34 +52,38 @@ def model_card(suites: dict[str, Artifact], repo: str) -> str:
 
 def _header(all_facts: list[SaeFacts]) -> ModelCardData:
     """The metadata by which the Hub lists the repository. A field that is None is left out."""
-    codes = (base_code(lang) for facts in all_facts for lang in facts.langs)
     return ModelCardData(
         base_model=sorted({facts.model for facts in all_facts if not facts.ref.local}) or None,
-        language=sorted({code[:3] for code in codes if code}) or None,
+        language=language_codes(lang for facts in all_facts for lang in facts.langs),
         library_name="saelens",
         tags=["sparse-autoencoder", "interpretability", "lmlang"],
     )
 
 
+def language_codes(labels: Iterable[str]) -> list[str] | None:
+    """The Hub's codes for these languages, or None if there are none."""
+    return sorted({code[:3] for code in map(base_code, labels) if code}) or None
+
+
 def _description(suite: Artifact) -> Iterator[str]:
     facts, origin = SaeFacts.of(suite), origin_of(suite)
-    model = _escape(public_model_name(facts.ref))
+    model = escape(public_model_name(facts.ref))
     pinned_by = "a folder with content hash" if facts.ref.local else "revision"
     data = ", ".join(origin.data) or "unknown"
     scaling = "each token is scaled to norm sqrt(d), and back" if facts.per_token else "none"
-    yield f"## {_escape(facts.suite)}"
+    yield f"## {escape(facts.suite)}"
     yield ""
-    yield f"- Base model: {model}, {pinned_by} {_escape(facts.revision)}"
+    yield f"- Base model: {model}, {pinned_by} {escape(facts.revision)}"
     yield f"- Site: {_SITES[facts.site]}"
-    yield f"- Languages: {_escape(facts.sae_langs)}"
-    yield f"- Data: {_escape(data)}, in windows of {facts.context} tokens"
+    yield f"- Languages: {escape(facts.sae_langs)}"
+    yield f"- Data: {escape(data)}, in windows of {facts.context} tokens"
     for lang, count in suite.measured.get("tokens", {}).items():
         used, available = count["used"], count["available"]
-        yield f"  - {_escape(lang)}: trained on {used:,} tokens, from {available:,}"
+        yield f"  - {escape(lang)}: trained on {used:,} tokens, from {available:,}"
     if width := suite.measured.get("width"):
         yield f"- Features: {width:,}"
     yield f"- Normalisation: {scaling}"
-    if options := [_escape(f"{name}={value}") for name, value in origin.training.items()]:
+    if options := [escape(f"{name}={value}") for name, value in origin.training.items()]:
         yield f"- Training: {', '.join(options)}"
 
 
@@ -96,7 +100,7 @@ def _statistics_table(folder: str, suite: Artifact) -> Iterator[str]:
         yield f"| `{folder}layer_{layer}` | {layer} | {' | '.join(cells)} |"
 
 
-def _escape(value: object) -> str:
+def escape(value: object) -> str:
     """Markdown that shows exactly this text, on one line."""
     line = html.escape(" ".join(str(value).split()), quote=False)
     return _MARKUP.sub(r"\\\g<0>", line)

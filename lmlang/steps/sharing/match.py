@@ -1,11 +1,10 @@
-"""The model that pulled SAEs are for, and whether they fit it."""
+"""The model that pulled SAEs or vectors are for, and whether SAEs fit it."""
 
 from lmlang.console import note
 from lmlang.errors import LmlangError
 from lmlang.hub import local_path, spelled_as_hub_name
 from lmlang.models.locate import ModelRef, locate_model, same_model
 from lmlang.steps.sharing.choose import PublishedSae
-from lmlang.steps.sharing.record import ExportRecord
 
 # Models that read the residual stream only through LayerNorm, so centring it changes nothing.
 _UNCHANGED_BY_CENTRING = ("gpt2", "gpt_neo", "gpt_neox", "gptj", "phi", "gpt_bigcode")
@@ -15,7 +14,8 @@ _REMEDY = "give --model the model that it was trained on"
 def find_model(source: str, sae: PublishedSae, given: str | None) -> ModelRef:
     """Pins the model that an SAE is for. `given` is `--model`, which must agree with the source."""
     if sae.record:
-        return _recorded_model(source, sae.record, given)
+        recorded = ModelRef(sae.record.facts.model, sae.record.facts.revision)
+        return recorded_model(source, recorded, sae.record.local_model, given)
     name = str(sae.metadata.get("model_name") or "")
     if not given and not ("/" in name and spelled_as_hub_name(name)):
         said = f"calls its model '{name}', which is no Hub name" if name else "names no model"
@@ -28,18 +28,20 @@ def find_model(source: str, sae: PublishedSae, given: str | None) -> ModelRef:
     return locate_model(given or name, sae.model_options.get("revision"))
 
 
-def _recorded_model(source: str, record: ExportRecord, given: str | None) -> ModelRef:
-    """For an export of lmlang's, the model must be the very revision that it was trained on."""
-    recorded = ModelRef(record.facts.model, record.facts.revision)
+def recorded_model(source: str, recorded: ModelRef, is_local: bool, given: str | None) -> ModelRef:
+    """For an export of lmlang's, the model must be the very revision that it was made with.
+
+    `is_local` says whether that was in a folder, of which `recorded` may have only the name.
+    """
     still_there = recorded.local and _is_folder(recorded.name)
-    if record.local_model and not given and not still_there:
+    if is_local and not given and not still_there:
         raise LmlangError(
             f"{source} is for a model in a folder, {recorded.name}; give --model your copy of it"
         )
     name = given or recorded.name
     # The Hub is asked for the recorded commit, which a mirror has too, but not for a folder's hash.
     # A folder is read as it is, though an adapter in it gets the recorded commit of its base.
-    use_revision = not record.local_model or _is_folder(name)
+    use_revision = not is_local or _is_folder(name)
     ref = locate_model(name, recorded.revision if use_revision else None)
     if not same_model(ref, ModelRef(ref.name, recorded.revision)):
         raise LmlangError(

@@ -1,23 +1,28 @@
-"""The `pull` step, which turns SAEs in sae-lens's format into suites in the store."""
+"""The `pull` step, which turns SAEs in sae-lens's format into suites in the store.
+
+A source that holds steering vectors is handed to `pull_vectors`.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr
+from pydantic import ConfigDict, PrivateAttr
 
 from lmlang.artifacts.facts import SaeFacts
 from lmlang.console import progress
 from lmlang.engine.costs import FETCHING, Cost, CostModel, sae_bytes
-from lmlang.engine.params import Languages, Layers, as_list
-from lmlang.engine.step import Inputs, Step
+from lmlang.engine.step import Inputs
 from lmlang.errors import LmlangError
-from lmlang.hub import spelled_as_hub_name
-from lmlang.models.locate import ModelRef, model_repositories
+from lmlang.hub import HubError, spelled_as_hub_name
+from lmlang.models.locate import ModelRef
 from lmlang.steps.activations.cache_acts import DEFAULT_CONTEXT
+from lmlang.steps.sharing.pull_options import FILE_OPTIONS, PullOptions
 from lmlang.steps.train.tables import SAE_STATS, TRAINING
 from lmlang.steps.train.views import SAE_VIEWS
 from lmlang.store import Artifact, Draft
@@ -35,40 +40,36 @@ class PulledFacts(SaeFacts):
     model_config = ConfigDict(extra="allow")
 
 
-class Pull(Step):
-    """Bring in SAEs from a folder, a Hub repository or a sae-lens release."""
+class Pull(PullOptions):
+    """Bring in SAEs, language vectors, a calibration or a llama.cpp control vector."""
 
     command = "pull"
     makes = "sae"
     tables = (SAE_STATS, TRAINING)
     views = SAE_VIEWS
     position = 160
-    version = 2
-    positional = "sources"
     example = (
         "lmlang pull gemma-scope-2b-pt-res-canonical --select width_16k --layers 12 "
         "--model google/gemma-2-2b"
     )
 
-    sources: Annotated[
-        tuple[str, ...], BeforeValidator(lambda v: list(map(str, as_list(v)))), Field(min_length=1)
-    ]
-    """A folder in sae-lens's format, OWNER/NAME on the Hub, or the name of a sae-lens release."""
-    layers: Layers = None
-    """As in 0,4,8-12. Layer N is the output of block N. By default, all that the source has."""
-    select: str | None = None
-    """Keep the SAEs with this in their id, as whole words: width_16k, or width_16k*l0_big."""
-    model: Annotated[str, BeforeValidator(str), Field(min_length=1)] | None = None
-    """The SAEs' model, where the source gives an alias, a folder's name or nothing."""
-    revision: str | None = None
-    """The repository's branch, tag or commit. The commit that it resolves to is recorded."""
-    langs: Languages | None = None
-    """The languages that the SAEs were trained on, where the source does not say."""
-
     # `settle` finds these for each job.
     _source: SaeSource = PrivateAttr()
     _saes: list[PublishedSae] = PrivateAttr()
     _ref: ModelRef = PrivateAttr()
+
+    @classmethod
+    def build(cls, params: Mapping[str, Any]) -> PullOptions:  # type: ignore[override]
+        """The step that suits the sources. A step's kind of result is fixed before it settles."""
+        from lmlang.steps.sharing.pull_vectors import vector_step
+
+        step = super().build(params)
+        for name in step.sources:
+            # If the Hub cannot be reached, `settle` says so, where a recipe's plan can go on.
+            with suppress(HubError):
+                if for_vectors := vector_step(name, step.revision):
+                    return for_vectors.build(params)
+        return step
 
     def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
         from lmlang.steps.sharing.choose import choose_suites
@@ -78,6 +79,7 @@ class Pull(Step):
         jobs = []
         for name in self.sources:
             source = open_source(name, self.revision)
+            self.refuse(FILE_OPTIONS, "a .gguf or .safetensors file")
             suites = choose_suites(source, self.layers, self.select)
             for folder, saes in suites.items():
                 record = saes[0].record
@@ -144,9 +146,6 @@ class Pull(Step):
             "sae_langs": "+".join(self.langs or ["unknown"]),
             "langs": self.langs or (),
         }
-
-    def repositories(self) -> list[tuple[str, str]]:
-        return model_repositories(self.model)
 
     def cost(self, planned: Artifact, costs: CostModel) -> Cost:
         one_sae = sae_bytes(planned)

@@ -1,7 +1,7 @@
 """The files of an exported SAE, and `lmlang.json`, which records what sae-lens has no place for."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -14,6 +14,7 @@ RECORD = "lmlang.json"
 # The training curve is too long for the record: the Hub takes only so much plain text in a commit.
 CURVE = "training.parquet"
 ORIGIN = "origin.json"  # in a pulled artifact, which has no ancestors to look its origin up in
+_Record = TypeVar("_Record", bound=BaseModel)
 
 
 class RecordedFacts(BaseModel):
@@ -69,9 +70,9 @@ class ExportRecord(BaseModel):
     sha256: dict[str, str]
 
 
-def read_record(path: Path) -> ExportRecord:
+def read_json(record: type[_Record], path: Path) -> _Record:
     try:
-        return ExportRecord.model_validate_json(path.read_bytes())
+        return record.model_validate_json(path.read_bytes())
     except ValidationError as invalid:
         error = invalid.errors()[0]
         where = ".".join(map(str, error["loc"])) or "the file"

@@ -16,7 +16,7 @@ from lmlang.digests import file_digest
 from lmlang.errors import LmlangError, first_line, listing, suggest
 from lmlang.hub import hub_errors, hub_file, is_commit, local_path
 from lmlang.models.folders import require_content
-from lmlang.steps.sharing.record import CONFIG, CURVE, RECORD, WEIGHTS, ExportRecord, read_record
+from lmlang.steps.sharing.record import CONFIG, CURVE, RECORD, WEIGHTS, ExportRecord, read_json
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -28,8 +28,10 @@ _SAFE_LOADERS = ("sae_lens", "gemma_2", "gemma_3", "llama_scope", "llama_scope_r
 
 
 @contextmanager
-def read_errors(name: str) -> Iterator[None]:
-    """Turns whatever sae-lens raises on an unusual or damaged file into a one-line error."""
+def read_errors(
+    name: str, remedy: str = "check that it is whole and in sae-lens's format"
+) -> Iterator[None]:
+    """Turns whatever a library raises on an unusual or damaged file into a one-line error."""
     try:
         with warnings.catch_warnings(), hub_errors(name):
             # sae-lens warns of options for loading the model, which `pull` checks for itself.
@@ -39,9 +41,7 @@ def read_errors(name: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {first_line(error)[:160]}"
-        raise LmlangError(
-            f"cannot read {name} ({cause}); check that it is whole and in sae-lens's format"
-        ) from error
+        raise LmlangError(f"cannot read {name} ({cause}); {remedy}") from error
 
 
 class SaeSource(ABC):
@@ -104,7 +104,7 @@ class Folder(SaeSource):
 
     def record(self, id_: str) -> ExportRecord | None:
         path = self.root / id_ / RECORD
-        return read_record(path) if path.is_file() else None
+        return read_json(ExportRecord, path) if path.is_file() else None
 
     def config(self, id_: str) -> dict[str, Any]:
         return json.loads((self.root / id_ / CONFIG).read_bytes())
@@ -164,7 +164,7 @@ class Repository(Folder):
     """A Hub repository. Its small files are cached at once, and large ones when they are read."""
 
     def __init__(self, name: str, revision: str | None) -> None:
-        super().__init__(name, _snapshot(name, revision, [f"*{CONFIG}", f"*{RECORD}"]))
+        super().__init__(name, snapshot(name, revision, [f"*{CONFIG}", f"*{RECORD}"]))
         self.revision = self.root.name
         if not any(self.root.rglob(RECORD)):
             from sae_lens.loading.pretrained_saes_directory import get_releases_for_repo_id
@@ -209,7 +209,7 @@ class Release(SaeSource):
     def _commit(self, revision: str | None) -> str:
         if revision and is_commit(revision):
             return revision
-        return _snapshot(self.entry.repo_id, revision, ["README.md"]).name
+        return snapshot(self.entry.repo_id, revision, ["README.md"]).name
 
     def ids(self, layers: Sequence[int] | None) -> list[str]:
         ids = list(self.entry.saes_map)
@@ -250,7 +250,7 @@ class Release(SaeSource):
         return sae.cfg.to_dict(), sae.state_dict()
 
 
-def _snapshot(repo: str, revision: str | None, patterns: list[str]) -> Path:
+def snapshot(repo: str, revision: str | None, patterns: list[str]) -> Path:
     """Caches the files that match, and returns their folder, which is named after the commit.
 
     Offline, this is the last commit that was seen.

@@ -24,6 +24,8 @@ def header(steering: Steering, ref: ModelRef) -> dict[str, Any]:
         "from": steering.origin,
         "asks": steering.asks,
     }
+    if ref.prepend_bos is not None:
+        fields["prepend_bos"] = ref.prepend_bos
     if steering.asks:
         fields["note"] = f"The vectors are not the whole fix. Also {request_advice(steering)}."
     return fields

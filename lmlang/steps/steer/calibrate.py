@@ -14,6 +14,7 @@ from lmlang.artifacts.facts import CorpusFacts, LangvecFacts, ModelFacts
 from lmlang.artifacts.steering import Where
 from lmlang.artifacts.vectors import ENGLISH, Vectors
 from lmlang.console import note
+from lmlang.digests import digest_of
 from lmlang.engine.costs import Cost, CostModel
 from lmlang.engine.params import Count
 from lmlang.engine.step import Inputs
@@ -82,7 +83,8 @@ class Calibrate(Generating):
             )
         if self.format:
             self._require_exportable(vectors, list(self.layers or ()))
-        return CalibrationFacts(**facts.stored(), pairs=self.pairs(vectors))
+        prompts = digest_of(self.identity()["prompt_file"])[:12] if self.prompt_file else None
+        return CalibrationFacts(**facts.stored(), pairs=self.pairs(vectors), prompts=prompts)
 
     def _limits(self, vectors: Vectors) -> ExportLimits:
         """What the search must keep to. A .safetensors file can express anything."""
