@@ -155,7 +155,7 @@ def _require_fit(vectors: Vectors, model: LanguageModel) -> None:
 
 def _calibrated_setting(options: _Options, inputs: Inputs) -> Setting:
     calibration = Calibration(inputs["calibration"])
-    to, length = calibration.match_language(options.to), calibration.params["length"]
+    to, length = calibration.match_language(options.to), calibration.options["length"]
     agrees = {"length": options.length in (None, length), "strength": options.strength == "auto"}
     require_calibrated_with(calibration, agrees, inputs)
     prompt_lang = calibration.prompt_lang(to, options.from_)
