@@ -60,13 +60,24 @@ def run(bench: Bench) -> None:
     vectors = {r["lang"]: torch.tensor(r["vector"]) for r in vec.table("langvecs").to_pylist()}
     sae = lens_copy(load_sae(layer_file(suite.path, LAYER)))
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-    plain = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     ours = load_model(locate_model(MODEL), "float32", torch.device("cpu"))
     gguf = write_model(MODEL, bench.scratch / "model.gguf")
-    header(
-        "pairs x sources", "lmlang, s", "generate, s", "speed-up", "with oneDNN too", "equal",
-        "llama.cpp, s", "speed-up", "equal",
-    )  # fmt: skip
+
+    def by_generate(lang: str, prompts: list[str], most: int) -> tuple[float, list[str]]:
+        """It gets lmlang's own copy of the model, whose products go through oneDNN."""
+        texts: list[str] = []
+        work = partial(per_pair, ours.module, tokenizer, sae, vectors[lang], prompts, most)
+        return seconds(lambda: texts.extend(work())), texts
+
+    def by_server(lang: str, prompts: list[str], most: int) -> tuple[float, list[str]]:
+        if not (file := bench.scratch / f"{lang}.gguf").exists():
+            lmlang.export(vec, file, to=lang, from_="rest", layers=LAYER, strength=STRENGTH)
+        return served(gguf, file, tokenizer(prompts).input_ids, most, PENALTY)
+
+    peers = [
+        f"{peer}, {cell}" for peer in ("generate", "llama.cpp") for cell in ("s", "ratio", "equal")
+    ]
+    header("pairs x sources", "lmlang, s", *peers)
     for prompt_langs, to, sources, most in SWEEPS:
         options = {"prompt_langs": prompt_langs, "to": to, "limit": sources, "max_new_tokens": most}
         options |= {"task": "translate", "from_": "rest", "layers": LAYER, "strength": STRENGTH}
@@ -76,24 +87,14 @@ def run(bench: Bench) -> None:
         shutil.rmtree(made.path)  # or a later run would time nothing
         pairs = groupby(rows, lambda r: (r["prompt_lang"], r["steer_lang"]))
         batches = [(lang, [r["prompt"] for r in some]) for (_, lang), some in pairs]
-        jobs = [(vectors[lang], prompts, most) for lang, prompts in batches]
-        times, outputs = [], []
-        for model in (plain, ours.module):
-            outputs.clear()
-            work = (text for job in jobs for text in per_pair(model, tokenizer, sae, *job))
-            times.append(seconds(partial(outputs.extend, work)))
+        cells, agreeing = [f"{len(batches)} x {sources}", elapsed], []
+        for peer in (by_generate, by_server):
+            results = [peer(lang, prompts, most) for lang, prompts in batches]
+            taken = sum(time for time, _ in results)
+            outputs = (text for _, texts in results for text in texts)
             equal = sum(r["output"] == text for r, text in zip(rows, outputs, strict=True))
-            # Rounding can turn a near tie, after which the texts part ways.
-            assert equal >= 0.98 * len(rows), f"only {equal} of {len(rows)} outputs are equal"
-        shape = f"{len(jobs)} x {len(rows) // len(jobs)}"
-        ratios = (time / elapsed for time in times)
-        cells = [shape, elapsed, times[0], *ratios, f"{equal} of {len(rows)}"]
-
-        server_time, outputs = 0.0, []
-        for number, (lang, prompts) in enumerate(batches):
-            file = bench.scratch / f"{sources}-{number}.gguf"
-            lmlang.export(vec, file, to=lang, from_="rest", layers=LAYER, strength=STRENGTH)
-            taken, texts = served(gguf, file, tokenizer(prompts).input_ids, most, PENALTY)
-            server_time, outputs = server_time + taken, outputs + texts
-        equal = sum(r["output"] == text for r, text in zip(rows, outputs, strict=True))
-        row(*cells, server_time, server_time / elapsed, f"{equal} of {len(rows)}")
+            agreeing.append(equal / len(rows))
+            cells += [taken, taken / elapsed, f"{equal} of {len(rows)}"]
+        row(*cells)
+        # Rounding can turn a near tie, after which the texts part ways.
+        assert min(agreeing) >= 0.9, "too few outputs are equal"

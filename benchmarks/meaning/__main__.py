@@ -3,20 +3,14 @@
 from pathlib import Path
 
 import click
+import numpy as np
 
 from benchmarks.common import header, row
 from benchmarks.meaning import chats, continuations, tables
 from benchmarks.meaning.study import LARGE, PAIRS, SMALL, Study
 from benchmarks.meaning.tasks import Pair
 
-PARTS = ("time", "translate", "summarize", "large", "continuations", "chats")
-GAIN: dict[str, tables.Contrast] = {"auto less earlier": lambda x: x["auto"] - x["earlier"]}
-LOSSES: dict[str, tables.Contrast] = {
-    "earlier's loss against native": lambda x: x["native"] - x["earlier"],
-    "auto's loss against native": lambda x: x["native"] - x["auto"],
-    "auto's loss less half of earlier's": lambda x: (x["native"] + x["earlier"]) / 2 - x["auto"],
-}
-ASKING: dict[str, tables.Contrast] = {"auto less asked": lambda x: x["auto"] - x["asked"]}
+PARTS = ("time", "translate", "longer", "summarize", "large", "continuations", "chats")
 _EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 
 
@@ -34,17 +28,33 @@ def main(data: Path, parts: tuple[str, ...], release: Path, langid: Path, keep: 
         print(f"\n## {part}\n")
         if part == "time":
             times(small + large)
-        elif part == "translate":
-            conditions = ("native", "asked", "earlier", "auto")
-            tables.report(small, "translate", conditions, LOSSES | GAIN | ASKING)
+        elif part in ("translate", "longer"):
+            ours = "auto" if part == "translate" else part
+            conditions = ("native", "asked", "earlier", ours)
+            tables.report(small, "translate", conditions, against_all(ours))
         elif part == "summarize":
-            tables.report(small, "summarize", ("earlier", "auto"), GAIN)
+            tables.report(small, "summarize", ("earlier", "auto"), gain("auto"))
         elif part == "large":
-            tables.report(large, "translate", ("native", "earlier", "auto"), GAIN)
+            tables.report(large, "translate", ("native", "earlier", "auto"), gain("auto"))
         elif part == "continuations":
             continuations.report(study)
         else:
             chats.report(study)
+
+
+def gain(condition: str, rival: str = "earlier") -> dict[str, tables.Contrast]:
+    return {f"{condition} less {rival}": lambda chrf: chrf[condition] - chrf[rival]}
+
+
+def against_all(condition: str) -> dict[str, tables.Contrast]:
+    """The target is to lose at most half of what the earlier calibration loses against native."""
+
+    def excess(chrf: dict[str, np.ndarray]) -> np.ndarray:
+        return (chrf["native"] - chrf[condition]) - (chrf["native"] - chrf["earlier"]) / 2
+
+    contrasts = gain("earlier", "native") | gain(condition, "native")
+    contrasts |= gain(condition) | gain(condition, "asked")
+    return contrasts | {f"{condition}'s loss less half of earlier's": excess}
 
 
 def times(pairs: list[Pair]) -> None:

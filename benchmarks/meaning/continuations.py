@@ -6,10 +6,10 @@ from typing import Any
 import lmlang
 from benchmarks.common import MODEL, header, row
 from benchmarks.meaning.earlier import earlier_calibration
-from benchmarks.meaning.study import ENGLISH, PAIRS, Study
+from benchmarks.meaning.study import ENGLISH, Study
 from lmlang.steps.steer.practice import opening
 
-OPENINGS = 40
+LANGS, OPENINGS = ("fra_Latn", "deu_Latn"), 40
 
 
 def compared(study: Study, to: str) -> dict[str, Any]:
@@ -33,6 +33,6 @@ def compared(study: Study, to: str) -> dict[str, Any]:
 
 def report(study: Study) -> None:
     header("to", "calibration", "CPU seconds", "choice", "langid", "similarity")
-    for _, to in PAIRS:
+    for to in LANGS:
         for name, cells in study.cached(f"135M-{to}", lambda to=to: compared(study, to)).items():
             row(to, name, *cells)

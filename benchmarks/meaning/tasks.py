@@ -9,6 +9,7 @@ from benchmarks.meaning.earlier import earlier_calibration
 from benchmarks.meaning.study import ENGLISH, LARGE, Study
 
 LARGE_SENTENCES = 40
+LONGER_REFINING = 80  # steps, in the condition `longer`
 SUMMARY_OPTIONS = {"limit": 40, "max_source_tokens": 64, "max_new_tokens": 40}
 
 
@@ -36,15 +37,17 @@ class Pair:
             lambda: earlier_calibration(self.study, self.model, task="translate", **self.options),
         )
 
-    def calibrated(self) -> dict[str, Any]:
+    def calibrated(self, condition: str = "auto") -> dict[str, Any]:
+        steps = LONGER_REFINING if condition == "longer" else None
+
         def calibrate() -> dict[str, Any]:
             vectors = self.study.vectors(self.model)
             start = time.process_time()
-            (made,) = lmlang.calibrate(vectors, task="translate", **self.options)
+            (made,) = lmlang.calibrate(vectors, task="translate", refine=steps, **self.options)
             seconds, method = time.process_time() - start, lmlang.load(made).method(self.to)
             return {"id": made.id, "method": str(method), "seconds": seconds}
 
-        return self.study.cached(f"{self.name}-auto", calibrate)
+        return self.study.cached(f"{self.name}-{condition}", calibrate)
 
     def outputs(self, task: str, condition: str) -> list[dict[str, Any]]:
         """The row, the output and the reference of every source."""
@@ -54,8 +57,8 @@ class Pair:
     def _generate(self, task: str, condition: str) -> list[dict[str, Any]]:
         inputs: list[Any] = [self.study.vectors(self.model)]
         options = self.options | {"task": task}
-        if condition == "auto":
-            inputs.append(self.calibrated()["id"])
+        if condition in ("auto", "longer"):
+            inputs.append(self.calibrated(condition)["id"])
         elif condition == "earlier":
             options |= {key: self.earlier()[key] for key in ("layers", "strength")}
         elif condition == "native":
