@@ -33,7 +33,8 @@ def main(data: Path, parts: tuple[str, ...], release: Path, langid: Path, keep: 
             conditions = ("native", "asked", "earlier", ours)
             tables.report(small, "translate", conditions, against_all(ours))
         elif part == "summarize":
-            tables.report(small, "summarize", ("earlier", "auto"), gain("auto"))
+            gains = gain("auto") | gain("longer")
+            tables.report(small, "summarize", ("earlier", "auto", "longer"), gains)
         elif part == "large":
             tables.report(large, "translate", ("native", "earlier", "auto"), gain("auto"))
         elif part == "continuations":

@@ -13,8 +13,11 @@ LANGS = ("ar", "de", "en", "es", "fr", "hi", "it", "ja", "ko", "pt", "ru", "tr",
 PROMPTS_EACH, MOST_CHARACTERS, VECTOR_SENTENCES = 16, 100, 10
 NEW_TOKENS = 100  # as in the Benchmark
 _COLUMNS = [
-    *((condition, "lpr") for condition in ("unsteered", "asked", "steered")),
-    *((condition, "langid") for condition in ("unsteered", "asked", "steered")),
+    *(
+        (condition, metric)
+        for metric in ("lpr", "langid_raw", "langid")
+        for condition in ("unsteered", "asked", "steered")
+    ),
     *((condition, "similarity") for condition in ("asked", "steered")),
 ]
 
