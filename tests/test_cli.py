@@ -120,7 +120,7 @@ def mismatches(study, standin):
         ("select-layers three", "has 3 languages"),
         ("steer vec --layers 1 --to deu --prompt hi", "has no deu_Latn"),
         ("steer vec --layers 1 --to fra --to rus --prompt hi", "--to is given twice"),
-        ("steer vec --layers 1", "either --prompt"),
+        ("steer vec --layers 1", "one of --prompt"),
         ("steer vec --strength 1 --prompt hi", "needs --layers"),
         ("steer vec --layers 1 --prompt hi --max-new-tokens 2000", "reads at most 1024"),
         ("steer neuron-vec --layers 1 --prompt hi", "is for MLP neurons"),

@@ -106,7 +106,7 @@ def test_a_calibrations_vector_and_strength_are_what_steer_adds_with_it(study, r
         torch.testing.assert_close(added, vector.expand_as(added))
         torch.testing.assert_close(calibration.steering("fr").vectors[layer], vector)
         plain = calibration.vectors.vector("fr", layer, "rus", "unit")
-        assert torch.equal(calibration.vector("fr", layer), plain) == (refine == 0)
+        assert torch.allclose(calibration.vector("fr", layer), plain) == (refine == 0)
     with pytest.raises(
         lmlang.LmlangError, match=r"chose layers 1 x .* \+ 2 x .* and not one layer"
     ):
