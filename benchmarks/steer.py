@@ -9,7 +9,7 @@ import transformers
 
 import lmlang
 from benchmarks.common import MODEL, Bench, header, row, seconds
-from benchmarks.llama_server import served
+from benchmarks.llama_server import SETTINGS, served
 from benchmarks.peers import lens_copy
 from lmlang.models.load import load_model
 from lmlang.models.locate import locate_model
@@ -18,7 +18,7 @@ from tests.llama_cpp import write_model
 
 LAYER, STRENGTH, PENALTY = 14, 2, 1.1
 # Prompt languages, steering languages, sources per pair, and new tokens at most.
-SWEEPS = (("fra,deu,spa", "fra,deu,spa,rus", 8, 64), ("fra", "deu,spa,rus,zho,arb,hin", 64, 128))
+SWEEPS = (("fra", "deu,spa,rus,zho,arb,hin", 64, 128), ("fra,deu,spa", "fra,deu,spa,rus", 8, 64))
 
 
 class EndOfLine(transformers.StoppingCriteria):
@@ -62,6 +62,7 @@ def run(bench: Bench) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     ours = load_model(locate_model(MODEL), "float32", torch.device("cpu"))
     gguf = write_model(MODEL, bench.scratch / "model.gguf")
+    fastest: dict[int, tuple[str, ...]] = {}  # the server's setting, tried on a sweep's first pair
 
     def by_generate(lang: str, prompts: list[str], most: int) -> tuple[float, list[str]]:
         """It gets lmlang's own copy of the model, whose products go through oneDNN."""
@@ -72,7 +73,12 @@ def run(bench: Bench) -> None:
     def by_server(lang: str, prompts: list[str], most: int) -> tuple[float, list[str]]:
         if not (file := bench.scratch / f"{lang}.gguf").exists():
             lmlang.export(vec, file, to=lang, from_="rest", layers=LAYER, strength=STRENGTH)
-        return served(gguf, file, tokenizer(prompts).input_ids, most, PENALTY)
+        batch = partial(served, gguf, file, tokenizer(prompts).input_ids, most, PENALTY)
+        if most in fastest:
+            return batch(fastest[most])
+        tried = {setting: batch(setting) for setting in SETTINGS}
+        fastest[most] = min(tried, key=lambda setting: tried[setting][0])
+        return tried[fastest[most]]
 
     peers = [
         f"{peer}, {cell}" for peer in ("generate", "llama.cpp") for cell in ("s", "ratio", "equal")
