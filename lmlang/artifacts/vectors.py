@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     import numpy as np
     from torch import Tensor
 
-    from lmlang.models.interventions import Intervention, Positions
-
 ENGLISH = "eng_Latn"
 REST = "rest"  # as the language to steer away from: the mean of all languages but the target
 Length = Literal["natural", "unit", "dense"]
@@ -61,13 +59,6 @@ class Direction:
         import torch
 
         return torch.from_numpy(strength * self.vector).float()
-
-    def intervention(self, strength: float, positions: Positions = "all") -> Intervention:
-        """The intervention that adds the vector at a strength."""
-        from lmlang.models.interventions import AddVector, Intervention
-
-        add = AddVector(self.times(strength), self.scale_by_norm)
-        return Intervention(self.layer, add, positions=positions)
 
 
 class Vectors(Reader):
@@ -156,7 +147,9 @@ class Vectors(Reader):
         Raises:
             LmlangError: If a language or the layer is missing, or the vector would be zero.
         """
-        return as_tensor(self.direction(to, layer, from_, length), self.device)
+        from lmlang.hardware import choose_device
+
+        return self.direction(to, layer, from_, length).times(1).to(choose_device(self.device))
 
     def direction(
         self,
@@ -165,7 +158,7 @@ class Vectors(Reader):
         from_: str | None = None,
         length: Length = "natural",
     ) -> Direction:
-        """The same as `vector`, with its relative length and the intervention that adds it."""
+        """The same as `vector`, with its languages and its relative length."""
         if length not in get_args(Length):
             raise LmlangError(f"there is no length {length!r}; choose from natural, unit, dense")
         to, origin = self._pair(to, from_)
@@ -236,12 +229,6 @@ class Vectors(Reader):
         return Direction(
             to, origin, layer, length, vector, relative_length(vector), self.scale_by_norm
         )
-
-
-def as_tensor(direction: Direction, device: str) -> Tensor:
-    from lmlang.hardware import choose_device
-
-    return direction.times(1).to(choose_device(device))
 
 
 def require_kind(artifact: Artifact, kind: str) -> None:

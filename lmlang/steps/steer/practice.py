@@ -76,12 +76,11 @@ class Material:
 
     def plain_prompts(self) -> dict[str, list[Example]]:
         """By prompt language, examples on which to try the model without its chat template."""
-        langs = self.generator.prompt_langs
-        return {lang: self._examples(lang, None, chat=False) for lang in langs}
+        return self._by_lang(self.generator.prompt_langs, None, chat=False)
 
     def practice(self, to: str, prompt_langs: Sequence[str], chat: bool, steps: int) -> Practice:
         """The text for steering these prompt languages to `to`, and for some steps of refining."""
-        by_lang = {lang: self._examples(lang, to, chat) for lang in prompt_langs}
+        by_lang = self._by_lang(prompt_langs, to, chat)
         items = _in_turn(by_lang, distinct=not self.own)
         if not all(to in item.example.references for item in items):
             return self._without_references(to, prompt_langs, items[: self.limit])
@@ -120,19 +119,25 @@ class Material:
         training = switching[SCREENED:] if CorpusFacts.of(corpus).parallel and not task else []
         return Practice(prompts, switching[:SCREENED], keeping[:SCREENED], training)
 
-    def _examples(self, lang: str, to: str | None, chat: bool) -> list[Example]:
-        """What goes into prompts in `lang`, in the order in which it is to be used."""
+    def _by_lang(
+        self, langs: Sequence[str], to: str | None, chat: bool
+    ) -> dict[str, list[Example]]:
+        """What goes into the prompts of each language, in the order in which it is to be used."""
+        if not (task := self.generator.task):
+            return {lang: self._free_prompts(lang, to, chat) for lang in langs}
+        answered = [to] if to and task.has_references(self.corpus, "train", to) else []
+        sample = task.sample(self.corpus, "train", SAMPLE, reference_langs=answered)
+        sources = task.shortened(_shortest_first(sample), self.generator.tokenizer)
+        return dict.fromkeys(langs, sources)
+
+    def _free_prompts(self, lang: str, to: str | None, chat: bool) -> list[Example]:
         if self.own:
             served = [example for example in self.own if example.serves(lang, to or "")]
             return [served[at] for at in row_order(np.arange(len(served)), 0)]
-        if not (task := self.generator.task):
-            rows = sentences(self.corpus, lang, "train").items()
-            if chat:  # whole sentences to respond to
-                return _shortest_first([Example(row, text) for row, text in rows])
-            return [Example(row, opening(text)) for row, text in rows]
-        answered = [to] if to and task.has_references(self.corpus, "train", to) else []
-        sample = task.sample(self.corpus, "train", SAMPLE, reference_langs=answered)
-        return task.shortened(_shortest_first(sample), self.generator.tokenizer)
+        rows = sentences(self.corpus, lang, "train").items()
+        if chat:  # whole sentences to respond to
+            return _shortest_first([Example(row, text) for row, text in rows])
+        return [Example(row, opening(text)) for row, text in rows]
 
 
 def _in_turn(by_lang: Mapping[str, Sequence[Example]], distinct: bool = True) -> list[Item]:
