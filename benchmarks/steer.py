@@ -103,4 +103,4 @@ def run(bench: Bench) -> None:
             cells += [taken, taken / elapsed, f"{equal} of {len(rows)}"]
         row(*cells)
         # Rounding can turn a near tie, after which the texts part ways.
-        assert min(agreeing) >= 0.9, "too few outputs are equal"
+        assert min(agreeing) >= 0.98, "too few outputs are equal"
