@@ -13,6 +13,7 @@ from pathlib import Path
 from lmlang.errors import LmlangError, first_line
 
 _LONGEST_CAUSE = 160  # characters of the client's message that are quoted in ours
+_LONGEST_WAIT = 86_400  # seconds
 
 
 class HubError(LmlangError):
@@ -82,10 +83,12 @@ def hub_errors(name: str) -> Iterator[None]:
 
     Errors that have nothing to do with the Hub pass through unchanged.
     """
-    from huggingface_hub import errors
+    from huggingface_hub import constants, errors
     from huggingface_hub.utils import logging
 
     logging.set_verbosity_error()
+    # People set this to years, to mean "never", and then the client's sockets overflow.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     try:
         yield
     except HubError:

@@ -66,6 +66,12 @@ def test_an_optional_file_may_be_missing_but_its_repository_may_not(hub):
         optional_hub_file("some/other", "a", None)
 
 
+def test_a_timeout_of_centuries_still_downloads(hub, monkeypatch):
+    hub.publish("some/model", {"config.json": b"{}"})
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10**11)
+    assert hub_file("some/model", "config.json").read_bytes() == b"{}"
+
+
 def test_a_lost_connection_is_not_reported_as_a_damaged_file():
     with pytest.raises(LmlangError, match=r"^cannot get a/b .*\(reset\)"), hub_errors("a/b"):
         raise LmlangError("the file is damaged") from ConnectionResetError("reset")
