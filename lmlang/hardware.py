@@ -1,9 +1,7 @@
 """The device, the dtype that suits it, copies to and from it, and its fastest dense product."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from functools import cache
 from typing import ParamSpec, TypeVar
 
@@ -12,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lmlang.console import note
+from lmlang.devices import PLANNED, named_device
 from lmlang.errors import LmlangError, first_line
 
 Arguments = ParamSpec("Arguments")
@@ -21,24 +20,12 @@ Result = TypeVar("Result")
 # With only AVX2, the default is the faster one, by a fifth at a small model's shapes.
 _HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _ONEDNN = _HAS_AVX512 and torch.backends.mkldnn.is_available()
-_PLANNED: ContextVar[str | None] = ContextVar("planned", default=None)
-
-
-@contextmanager
-def planning_for(kind: str) -> Iterator[None]:
-    """While open, choices are for another machine: a `cpu`, or a `cuda` GPU that has bfloat16."""
-    token = _PLANNED.set(kind)
-    try:
-        yield
-    finally:
-        _PLANNED.reset(token)
 
 
 def choose_device(name: str = "auto") -> torch.device:
     """`cuda` without a number stands for all the GPUs, of which the first is used if it will do."""
-    if name == "auto" and not _PLANNED.get():
-        name = os.environ.get("LMLANG_DEVICE") or name
-    if (planned := _PLANNED.get()) and name in ("auto", planned, f"{planned}:0"):
+    name = named_device(name)
+    if (planned := PLANNED.get()) and name in (planned, f"{planned}:0"):
         return torch.device(planned)
     if name == "auto":
         if torch.cuda.is_available():
@@ -57,7 +44,7 @@ def choose_dtype(name: str, device: torch.device) -> str:
     if name != "auto":
         return name
     if device.type == "cuda" and (
-        _PLANNED.get() or torch.cuda.is_bf16_supported(including_emulation=False)
+        PLANNED.get() or torch.cuda.is_bf16_supported(including_emulation=False)
     ):
         return "bfloat16"
     if device.type == "mps" and torch.backends.mps.is_macos_or_newer(14, 0):

@@ -49,6 +49,14 @@ def test_starting_up_imports_nothing_heavy():
     assert not heavy & set(loaded)
 
 
+def test_finished_work_is_found_on_a_cpu_without_importing_torch(study):
+    acts = ["cache-acts", "text", "--model", study.model, "--rows", "40"]
+    command = [sys.executable, "-X", "importtime", "-m", "lmlang", "--store", study.store.path]
+    done = subprocess.run([*command, *acts], capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == study.acts[0].id
+    assert "torch" not in {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
 def test_ls_imports_no_pandas(study):
     command = [
         sys.executable,

@@ -1,5 +1,7 @@
 """Capture and intervention, against each model's own forward pass on unpadded sequences."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -147,3 +149,25 @@ def test_the_device_and_its_dtype_are_chosen(monkeypatch, cuda, bfloat16, mps, e
     monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda *_: bfloat16)
     device = choose_device()
     assert (device.type, choose_dtype("auto", device)) == expected
+
+
+@pytest.mark.parametrize(
+    ("build", "platform", "name", "expected"),
+    [
+        ("2.13.0+cpu", "linux", "auto", True),
+        ("2.13.0+cpu", "linux", "cuda", False),
+        ("2.13.0+cpu", "darwin", "auto", False),
+        ("2.13.0+cu130", "linux", "auto", False),
+        ("2.13.0", "linux", "auto", False),
+        ("2.13.0", "linux", "cpu", True),
+    ],
+)
+def test_torch_is_asked_wherever_a_gpu_is_possible(monkeypatch, build, platform, name, expected):
+    from lmlang import devices
+
+    monkeypatch.delenv("LMLANG_DEVICE", raising=False)
+    monkeypatch.setattr(devices, "metadata", SimpleNamespace(version=lambda _: build))
+    monkeypatch.setattr(devices, "sys", SimpleNamespace(platform=platform))
+    assert devices.is_surely_cpu(name) == expected
+    with devices.planning_for("cuda"):
+        assert devices.is_surely_cpu(name) == (name == "cpu")

@@ -14,6 +14,7 @@ from pydantic import (
     WrapValidator,
 )
 
+from lmlang.devices import is_surely_cpu
 from lmlang.engine.step import OutsideId, ParameterError, Step
 from lmlang.errors import LmlangError
 from lmlang.languages import language_label, match_labels
@@ -146,6 +147,8 @@ class OnDevice(Step):
 
     def resolved_dtype(self, dtype: str) -> str:
         """What `auto` stands for on this step's device."""
+        if is_surely_cpu(self.device):  # so finished work is found without importing torch
+            return "float32" if dtype == "auto" else dtype
         from lmlang.hardware import choose_device, choose_dtype
 
         return choose_dtype(dtype, choose_device(self.device))

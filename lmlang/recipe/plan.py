@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from lmlang.devices import planning_for
 from lmlang.engine.runner import Job, plan
 from lmlang.engine.sizes import TextSizes
 from lmlang.errors import Inapplicable, LmlangError, suggest
@@ -59,8 +60,6 @@ class Plan:
         """While open, `auto` is decided for the machines that will compute, not for this one."""
         if self.executor != "slurm":
             return nullcontext()
-        from lmlang.hardware import planning_for
-
         return planning_for("cuda" if self.asks_for_gpus else "cpu")
 
     def add(self, task: Task) -> None:

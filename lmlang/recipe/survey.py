@@ -7,12 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from lmlang.devices import planning_for
 from lmlang.engine.costs import CostModel
 from lmlang.engine.machines import Machine, named_gpu, this_machine
 from lmlang.engine.runner import Job
 from lmlang.engine.sizes import Texts
 from lmlang.errors import LmlangError
-from lmlang.hardware import planning_for
 from lmlang.hub import obstacle
 from lmlang.recipe.plan import Plan
 from lmlang.recipe.reach import Repo, probing

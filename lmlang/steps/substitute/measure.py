@@ -101,7 +101,8 @@ class Measure:
         sae_bytes = sum(suite.bytes_per_layer for suite in suites.values())
         layer_bytes = sae_bytes + (2 + len(suites)) * batch_bytes
         tokens = sum(len(window.tokens) for text in self.texts.values() for window in text)
-        note(f"measuring {self.name} at {len(layers)} layers, on {tokens:,} tokens")
+        where = f"{len(layers)} layers" if len(layers) > 1 else f"layer {layers[0]}"
+        note(f"measuring {self.name} at {where}, on {tokens:,} tokens")
         results: dict[Draft, dict[str, list[Row]]] = {
             draft: {table: [] for table in self.tables} for draft in self.drafts
         }

@@ -34,16 +34,22 @@ class Train(SuiteOptions):
 
     def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
         """A job for each suite."""
-        from lmlang.hardware import choose_device
-
         acts = ActsFacts.of(inputs["acts"])
         expansion = None if self.width else self.expansion or DEFAULT_EXPANSION
-        on_cuda = choose_device(self.device).type == "cuda"
-        dtype = self.resolved_dtype(self.dtype) if on_cuda or self.dtype != "auto" else "float32"
+        dtype = self._settled_dtype()
         plain = plainly_spelt(self, {"layers": acts.layers}, self.unused_options())
         mixes = ["+".join(acts.langs) if mix == "all" else mix for mix in self.on]
         decided = {"expansion": expansion, "dtype": dtype}
         return [(plain.model_copy(update=decided | {"on": (mix,)}), inputs) for mix in mixes]
+
+    def _settled_dtype(self) -> str:
+        """Only CUDA's products gain from bfloat16, so `auto` is float32 on a Mac's GPU too."""
+        dtype = self.resolved_dtype(self.dtype)
+        if self.dtype != "auto" or dtype == "float32":
+            return dtype
+        from lmlang.hardware import choose_device
+
+        return dtype if choose_device(self.device).type == "cuda" else "float32"
 
     def describe(self, id_: str, inputs: Inputs) -> SaeFacts:
         acts = inputs["acts"]
