@@ -3,17 +3,24 @@
 The Hub's client is imported inside each function, since importing it would slow `--help`.
 """
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lmlang.errors import LmlangError, first_line
 
+if TYPE_CHECKING:
+    from huggingface_hub.errors import HfHubHTTPError
+
 _LONGEST_CAUSE = 160  # characters of the client's message that are quoted in ours
 _LONGEST_WAIT = 86_400  # seconds
+_ABSENT: set[tuple[str, str, str | None]] = set()  # files that a commit is known not to have
 
 
 class HubError(LmlangError):
@@ -68,12 +75,17 @@ def optional_hub_file(repo: str, filename: str, revision: str | None) -> Path | 
     """As `hub_file`, but None if there is no such file or, offline, if it is not in the cache."""
     from huggingface_hub import try_to_load_from_cache
 
-    # The cache also records that a commit lacks a file, which saves asking again.
+    if (repo, filename, revision) in _ABSENT:
+        return None
+    # The client's cache also records absent files, but not those that a mirror reported.
     if is_commit(revision) and (known := try_to_load_from_cache(repo, filename, revision=revision)):
         return Path(known) if isinstance(known, str) else None
     try:
         return hub_file(repo, filename, revision)
-    except FileNotAvailable:
+    except FileNotAvailable as error:
+        answer = _answer(error)
+        if is_commit(revision) and answer and answer.response.status_code == 404:
+            _ABSENT.add((repo, filename, revision))
         return None
 
 
@@ -170,6 +182,13 @@ def _causes(error: BaseException) -> list[BaseException]:
     return [error, *_causes(error.__cause__)] if error.__cause__ else [error]
 
 
+def _answer(error: BaseException) -> HfHubHTTPError | None:
+    """The Hub's own answer that led to `error`, if the Hub answered at all."""
+    from huggingface_hub.errors import HfHubHTTPError
+
+    return next((cause for cause in _causes(error) if isinstance(cause, HfHubHTTPError)), None)
+
+
 @contextmanager
 def upload_errors(repo: str, token: str) -> Iterator[None]:
     """Turns a failure to push to `repo` into a one-line `HubError` that never shows the token."""
@@ -185,8 +204,7 @@ def _upload_message(repo: str, token: str, raised: BaseException) -> str:
     from huggingface_hub import errors
 
     causes = _causes(raised)
-    answer = next((cause for cause in causes if isinstance(cause, errors.HfHubHTTPError)), None)
-    if answer is not None:
+    if answer := _answer(raised):
         status = answer.response.status_code
         if status in (401, 403):
             return f"the token may not write to {repo}; run `hf auth login` with one that may"

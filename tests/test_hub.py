@@ -66,6 +66,18 @@ def test_an_optional_file_may_be_missing_but_its_repository_may_not(hub):
         optional_hub_file("some/other", "a", None)
 
 
+def test_a_commit_is_asked_only_once_for_a_file_that_it_lacks(hub, monkeypatch):
+    commit = hub.publish("some/model", {"a": b"asked once"}).head
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert optional_hub_file("some/model", "a", commit) is None
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    assert optional_hub_file("some/model", "a", commit)  # being offline proved nothing
+    hub.requests.clear()
+    assert [optional_hub_file("some/model", "b", commit) for _ in range(3)] == [None] * 3
+    assert len(hub.requests) == 1
+
+
 def test_a_timeout_of_centuries_still_downloads(hub, monkeypatch):
     hub.publish("some/model", {"config.json": b"{}"})
     monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10**11)
