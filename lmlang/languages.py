@@ -223,7 +223,9 @@ def require_languages(
     present: Sequence[str],
     owner: str,
     error: type[LmlangError] = LmlangError,
+    other_remedy: str = "",
 ) -> None:
     """Refuses wanted languages that are not present. `owner` names what lacks them."""
     if missing := [lang for lang in wanted if lang not in present]:
-        raise error(f"{owner} has no {listing(missing)}; choose from {listing(present)}")
+        remedies = filter(None, [f"choose from {listing(present)}", other_remedy])
+        raise error(f"{owner} has no {listing(missing)}; {', or '.join(remedies)}")

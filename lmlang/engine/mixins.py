@@ -51,7 +51,15 @@ class RunsModel(OnDevice):
 
 
 class WalksLanguages(OnDevice):
-    """The base of a step that sums over each language's tokens, so that each can be a shard."""
+    """The base of a step that sums over each language's tokens, so that each can be a shard.
+
+    It reads activations, through each suite of SAEs that it is given.
+    """
+
+    takes = each = ("sae", "acts")
+
+    def requires(self) -> tuple[str, ...]:
+        return ("acts",)
 
     def walk(self, draft: Draft) -> FeatureWalk:
         raise NotImplementedError

@@ -29,7 +29,6 @@ class Align(WalksLanguages):
     tables = (ALIGNMENT,)
     views = ALIGNMENT_VIEWS
     position = 24
-    takes = each = ("sae", "acts")
     example = "lmlang corpus sample | lmlang cache-acts --model gpt2 --lazy | lmlang align"
 
     rows: Annotated[Count, Field(ge=2, le=10_000)] = 2000
@@ -42,9 +41,6 @@ class Align(WalksLanguages):
     """By default, all of the activations' that the SAEs have too."""
     split: Split = "train"
     """The text that is compared."""
-
-    def requires(self) -> tuple[str, ...]:
-        return ("acts",)
 
     def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
         step = self

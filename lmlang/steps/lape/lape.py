@@ -32,7 +32,6 @@ class Lape(WalksLanguages):
     views = LAPE_VIEWS
     position = 50
     version = 2
-    takes = each = ("sae", "acts")
     example = "lmlang lape my-acts my-saes"
 
     rule: Literal["auto", "tang", "andrylie"] = "auto"
@@ -56,9 +55,6 @@ class Lape(WalksLanguages):
     """By default, all of the activations' that the SAEs have too."""
     split: Split = "test"
     """The text that firing is counted on."""
-
-    def requires(self) -> tuple[str, ...]:
-        return ("acts",)
 
     def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
         default = "andrylie" if "sae" in inputs else "tang"

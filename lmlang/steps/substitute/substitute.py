@@ -19,7 +19,8 @@ from lmlang.engine.costs import Cost, CostModel
 from lmlang.engine.mixins import RunsModel, plainly_spelt
 from lmlang.engine.params import Count, Languages, Layers, Seed, Split
 from lmlang.engine.step import Inputs
-from lmlang.errors import Inapplicable, listing
+from lmlang.errors import Inapplicable
+from lmlang.languages import require_languages
 from lmlang.steps.substitute.cost import SubstitutionCosts
 from lmlang.steps.substitute.facts import SubstitutionFacts
 from lmlang.steps.substitute.tables import CLOZE, DRIFT, DRIFT_POINTS, STAGES, SUBSTITUTION
@@ -122,11 +123,8 @@ class Substitute(RunsModel):
         layers = pick_layers(self.layers, sae)
         if self.measure == "cloze":
             present = list(self._item_counts())
-            if missing := [lang for lang in self.langs or () if lang not in present]:
-                raise Inapplicable(
-                    f"the set of cloze items has no {listing(missing)}; "
-                    f"choose from {listing(present)}, or give --items"
-                )
+            owner = "the set of cloze items"
+            require_languages(self.langs or (), present, owner, Inapplicable, "give --items")
             langs = list(self.langs or present)
         else:
             langs = pick_languages(self.langs, inputs["corpus"])

@@ -27,7 +27,6 @@ class Langvec(WalksLanguages):
     views = LANGVEC_VIEWS
     position = 60
     version = 2
-    takes = each = ("sae", "acts")
     example = "lmlang langvec my-acts --name vec"
 
     pooling: Literal["language", "token"] = "language"
@@ -38,9 +37,6 @@ class Langvec(WalksLanguages):
     """By default, all of the activations' that the SAEs have too."""
     split: Split = "train"
     """The text that the vectors are built from."""
-
-    def requires(self) -> tuple[str, ...]:
-        return ("acts",)
 
     def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:
         return [(plainly_spelt(self, comparison_defaults(inputs)), inputs)]
