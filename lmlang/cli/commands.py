@@ -1,7 +1,7 @@
 """The tree of commands: one for each step, and those for recipes and the store."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -27,7 +27,21 @@ _SECTIONS = {
 }
 
 
-def _step_command(step: type[Step]) -> click.Command:
+def _inputs_and_result(step: type[Step], steps: Sequence[type[Step]]) -> str:
+    """The paragraph of a step's help that says where it stands in a pipe."""
+    makers = [one.command for one in steps if {one.makes, *one.also_makes} & set(step.takes)]
+    result = f"Its result is of the kind {_any_of([step.makes, *step.also_makes])}."
+    if not makers:
+        return result
+    return f"It reads results of {_any_of(makers)}, given by id, name or pipe. {result}"
+
+
+def _any_of(names: Sequence[str]) -> str:
+    *others, last = (f"`{name}`" for name in names)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def _step_command(step: type[Step], steps: Sequence[type[Step]]) -> click.Command:
     def run(name: str | None, arguments: tuple[str, ...] = (), **options: Any) -> None:
         params = {key: value for key, value in options.items() if value not in (None, ())}
         if not step.positional:
@@ -40,17 +54,16 @@ def _step_command(step: type[Step]) -> click.Command:
         if not sys.stdout.isatty():
             print(*(artifact.id for artifact in made), sep="\n")
 
-    takes = f"Takes {' and '.join(step.takes)}, by id, name or pipe. " if step.takes else ""
     return click.Command(
         step.command,
         callback=run,
         params=list(step_parameters(step)),
-        help=f"{step.__doc__}\n\n{takes}Makes {' or '.join([step.makes, *step.also_makes])}.",
+        help=f"{step.__doc__}\n\n{_inputs_and_result(step, steps)}",
         epilog=f"\b\nExample:\n  {step.example}",
     )
 
 
-def command_tree(steps: Iterable[type[Step]]) -> click.Group:
+def command_tree(steps: Sequence[type[Step]]) -> click.Group:
     """The whole command line, with a command for each of these steps."""
     cli = Sections(
         "lmlang",
@@ -58,7 +71,7 @@ def command_tree(steps: Iterable[type[Step]]) -> click.Group:
         epilog="\b\nExample:\n  lmlang recipe run intrinsic_multilingualism",
         commands=[
             profiles.command(),
-            *map(_step_command, steps),
+            *(_step_command(step, steps) for step in steps),
             *sharing.commands(),
             recipes.group(),
             *browse.commands(),

@@ -18,7 +18,7 @@ def build_cli() -> click.Group:
     from lmlang.cli.commands import command_tree
     from lmlang.engine import registry
 
-    return command_tree(registry.steps().values())
+    return command_tree(list(registry.steps().values()))
 
 
 def _start_quickly() -> click.Group:

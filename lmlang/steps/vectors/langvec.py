@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Langvec(WalksLanguages):
-    """Build a DiffMean vector per language and layer, in the model's space or an SAE's."""
+    """Build each language's vector, its mean less the others', from activations or SAE features."""
 
     command = "langvec"
     makes = "langvec"
