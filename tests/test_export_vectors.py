@@ -245,6 +245,8 @@ def test_the_docs_lines_generate_what_lmlang_does_with_no_lmlang(standin):
     assert len({text for *_, text in expected}) == len(cases)
 
     definitions, usage = blocks("docs/serving.md", "python")
+    plain = 'inputs = tokenizer("My favourite city is", return_tensors="pt")'
+    usage = re.sub("inputs = .*", plain, usage)  # the stand-ins have no chat template
     script = "import shutil\n" + definitions + EACH_FILE
     printed = subprocess.check_output([sys.executable, "-c", script, json.dumps(files), usage])
     outputs = json.loads(printed.splitlines()[-1])

@@ -31,13 +31,11 @@ class Study:
 
     Attributes:
         data: Holds the folders flores200, ntrex, ntrex-headlines and lcb.
-        release: A checkout of version 0.1.0, whose calibration is the one to beat.
         langid: fastText's lid.176, which judges the language and which calibration never sees.
         folder: Where the stores and the outputs are kept.
     """
 
     data: Path
-    release: Path
     langid: Path
     folder: Path
 

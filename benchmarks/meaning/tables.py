@@ -50,7 +50,7 @@ def _cells(chrf: np.ndarray, right: np.ndarray) -> list[str]:
 
 def _resamples(pair: Pair, task: str) -> np.ndarray:
     """(1 + resamples, sources): how often each source is drawn, with its whole document."""
-    rows = [one["row"] for one in pair.outputs(task, "earlier")]
+    rows = [one["row"] for one in pair.outputs(task, "auto")]
     documents: Sequence[object] = rows  # an article is a document by itself
     if task == "translate":
         ids = pair.study.ntrex("DOCUMENT_IDS.tsv")

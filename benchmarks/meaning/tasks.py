@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import lmlang
-from benchmarks.meaning.earlier import earlier_calibration
 from benchmarks.meaning.study import ENGLISH, LARGE, Study
 
 LARGE_SENTENCES = 40
@@ -31,12 +30,6 @@ class Pair:
         """The large model translates only through its chat template."""
         return {"prompt_langs": self.prompt_lang, "to": self.to, "chat": self.model == LARGE}
 
-    def earlier(self) -> dict[str, Any]:
-        return self.study.cached(
-            f"{self.name}-earlier",
-            lambda: earlier_calibration(self.study, self.model, task="translate", **self.options),
-        )
-
     def calibrated(self, condition: str = "auto") -> dict[str, Any]:
         steps = LONGER_REFINING if condition == "longer" else None
 
@@ -59,8 +52,6 @@ class Pair:
         options = self.options | {"task": task}
         if condition in ("auto", "longer"):
             inputs.append(self.calibrated(condition)["id"])
-        elif condition == "earlier":
-            options |= {key: self.earlier()[key] for key in ("layers", "strength")}
         elif condition == "native":
             options |= {"strength": 0, "prompt_langs": self.to}
         elif condition == "asked":

@@ -30,7 +30,8 @@ def _sections(command: click.Command, parent: click.Context | None) -> Iterator[
 
 def reference() -> str:
     """The page. It leaves out the commands of any plug-ins that are installed."""
-    return "\n".join([_PREFACE, *_sections(command_tree(registry.own_steps().values()), None)])
+    tree = command_tree(list(registry.own_steps().values()))
+    return "\n".join([_PREFACE, *_sections(tree, None)])
 
 
 if __name__ == "__main__":
