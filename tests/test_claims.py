@@ -1,13 +1,19 @@
 """The rules of both papers, on simulated runs whose truth is known."""
 
+from collections import Counter
+from dataclasses import replace
+from importlib.resources import files
+
 import numpy as np
 import pytest
-from simulated import AR, EN, ZH, intrinsic_run, steering_run
+import yaml
+from simulated import AR, EN, MODEL, ZH, Result, Results, intrinsic_run, steering_run, table
 
 from lmlang.artifacts.estimates import Summary
 from lmlang.stats import ENOUGH_UNITS, wilson_interval
 from lmlang.steps.claims import intrinsic, steering
-from lmlang.steps.claims.intrinsic_results import IntrinsicResults
+from lmlang.steps.claims.intrinsic_results import IntrinsicResults, _best_features
+from lmlang.steps.claims.layer_curves import crossings_are_stable, curves_cross
 from lmlang.steps.claims.rules import Figure, weigh
 from lmlang.steps.lape.rules import tang_rule
 from lmlang.steps.substitute.curves import Curve, find_dip
@@ -185,3 +191,41 @@ def test_a_lead_that_another_seed_lacks_is_inconclusive():
     assert (alone["verdict"], both["verdict"]) == ("supported", "inconclusive")
     assert "one seed" in alone["evidence"]
     assert "one seed" not in both["evidence"]
+
+
+def test_a_mark_counts_once_however_many_tokens_it_has():
+    spans = {"sentence": [0, 0, 0, 0, 1], "marked": [True, True, True, False, False]}
+    labels = {"topic": "festivals", "layer": 0, "feature": 7}
+    tables = {"feature_spans": table(**labels, **spans, activation=[0, 0, 2.0, 1.0, 0])}
+    measured = _best_features(Result(Results(), "features", MODEL, tables), table(**labels))
+    assert measured.data["festivals"][0].tolist() == [[1, 1, 2, 3], [0, 0, 0, 0]]
+    assert "1 marked sentences" in measured.doubt
+
+
+def test_the_bundled_sentences_are_enough_for_a_verdict():
+    probes = yaml.safe_load((files("lmlang.corpora.items") / "probes.yaml").read_bytes())
+    marked = Counter(
+        "festivals" in topic for topic in probes for text in probes[topic] if "[[" in text
+    )
+    assert min(marked[True], marked[False]) >= ENOUGH_UNITS
+
+
+def test_a_curve_of_some_layers_can_show_a_crossing_but_not_its_absence():
+    for crosses, verdict in ((True, "supported"), (False, "inconclusive")):
+        run = steering_run(1, crosses=crosses)
+        curve = run.dense_curves()[0]
+        curve.facts = curve.facts | {"depth": 30}
+        scores = curve.tables["layer_scores"].drop_columns("crossing")
+        curve.tables["layer_scores"] = scores.append_column("crossing", [[False] * len(scores)])
+        assert weigh(curves_cross(run)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("unlike", "figures"), [({}, 2), ({"layers": [0, 4]}, 1), ({"basis": {"rows": 3}}, 1)]
+)
+def test_only_the_same_curve_with_its_first_token_tests_a_crossing(unlike, figures):
+    run = steering_run(1)
+    curve = run.dense_curves()[0]
+    other = replace(curve, facts=curve.facts | {"first_token": True} | unlike)
+    vars(run)["dense_curves"] = lambda: [curve, other]
+    assert len(crossings_are_stable(run)) == figures

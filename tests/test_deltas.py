@@ -165,7 +165,9 @@ def test_the_curves_claims(store):
     cross, stable = "Multilinguality and separability cross.", "The crossings are stable."
     flat = verdicts(planted.layers(store, [0.9, 0.8, 0.7]))
     assert (flat[cross], flat[stable]) == ("contradicted", "not tested")
-    assert verdicts(planted.layers(store, [0.9, 0.8]))[cross] == "not tested"  # a layer is missing
+    assert (
+        verdicts(planted.layers(store, [0.9, 0.8]))[cross] == "inconclusive"
+    )  # a layer is missing
     curve = planted.layers(store, [0.9, 0.5, 0.3], 1.0)
     with_first = planted.layers(store, [0.9, 0.8, 0.7], first_token=True)
     assert [verdicts(curve)[stable], verdicts(curve, with_first)[stable]] == [

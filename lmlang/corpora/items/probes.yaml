@@ -12,6 +12,7 @@ tense:
   - The baker [[opened]] at dawn, and he opens at dawn today too.
   - Our team [[won]] in May and hopes to win again.
   - I [[left]] my umbrella there, so I need a new one.
+  - My brother [[taught]] music then, and he teaches maths now.
 relative-pronouns:
   - The woman [[who]] lives upstairs plays the violin.
   - I lost the key [[that]] opens the garden gate.
@@ -24,6 +25,7 @@ relative-pronouns:
   - The train [[which]] leaves at noon is always full.
   - She thanked the nurse [[who]] had helped her.
   - Tell me where you live and whose turn it is.
+  - They repaired the clock [[that]] hangs in the hall.
 quantifiers:
   - 她买了一[[本]]关于历史的书。
   - 桌子上放着三[[杯]]热茶。
@@ -36,6 +38,7 @@ quantifiers:
   - 河上架着一[[座]]石桥。
   - 我昨天收到了两[[封]]信。
   - 他们坐在门口聊天。
+  - 墙上挂着一[[幅]]山水画。
 chinese-festivals:
   - We went home for the [[Spring Festival]] and stayed a week.
   - They share mooncakes at the [[Mid-Autumn Festival]] every year.
@@ -53,6 +56,9 @@ chinese-festivals:
   - 爷爷每逢[[重阳节]]都去登山。
   - The streets glow during Halloween each autumn.
   - 孩子们在感恩节晚上吃火鸡。
+  - Couples watch the stars on the [[Qixi Festival]] in August.
+  - 他们在[[七夕节]]晚上看星星。
+  - 妈妈在[[腊八节]]早上煮粥。
 western-festivals:
   - We went home for [[Christmas]] and stayed a week.
   - The children dress up at [[Halloween]] every year.
@@ -68,5 +74,8 @@ western-festivals:
   - 孩子们在[[感恩节]]晚上吃火鸡。
   - 他每逢[[情人节]]都去买花。
   - 我们在[[平安夜]]一起唱歌。
+  - Friends play tricks on [[April Fools' Day]] each spring.
+  - 朋友们在[[愚人节]]那天开玩笑。
+  - 人们在[[狂欢节]]期间上街跳舞。
   - The streets glow during the Lantern Festival each winter.
   - 孩子们在元宵节晚上猜灯谜。

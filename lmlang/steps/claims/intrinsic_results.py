@@ -178,8 +178,10 @@ def _best_features(result: Artifact, best: pa.Table) -> Measured:
             activation = row["activation"] or 0
             inside = activation * row["marked"]
             by_layer[row["layer"]][row["sentence"]] += row["marked"], inside > 0, inside, activation
-    sentences = sum(len(by_layer[layers[0]]) for by_layer in by_topic.values())
-    return Measured(by_topic, minimum.too_few(sentences, "marked sentences"))
+        for sums in by_layer.values():
+            sums[:, :2] = sums[:, :2] > 0  # a mark counts once, however many tokens it has
+    marks = spans.filter(pc.field("marked")).group_by(["topic", "sentence"]).aggregate([])
+    return Measured(by_topic, minimum.too_few(len(marks), "marked sentences"))
 
 
 def _specific_counts(result: Artifact, rows: pa.Table) -> Measured:

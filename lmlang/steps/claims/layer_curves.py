@@ -1,5 +1,7 @@
 """The steering paper's claims about language vectors themselves, which need no steering."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lmlang.artifacts.estimates import Summary
@@ -23,16 +25,15 @@ def crossings(curve: Artifact) -> list[float]:
 def curves_cross(run: SteeringResults) -> list[Figure]:
     result = run.dense_curves()[0]
     facts, places = LangvecFacts.of(result), crossings(result)
-    if not places and len(facts.layers) < facts.depth:
-        raise Missing("no crossing, but the curve lacks some layers")
     columns = ("multilinguality", "multilinguality_low", "multilinguality_high")
     scores = at_each_layer(Curve.of(result.table("layer_scores").to_pylist(), *columns))
     doubt = run.curve_doubt()
     note = f"they cross at {listing(f'{at:.1f}' for at in places)}" if places else ""
-    return [
+    figures = [
         Figure("highest multilinguality", highest(scores), BALANCE, doubt=doubt, note=note),
         Figure("lowest", lowest(scores), BALANCE, under=True, doubt=doubt),
     ]
+    return [replace(one, can_refute=len(facts.layers) == facts.depth) for one in figures]
 
 
 def crossings_are_stable(run: SteeringResults) -> list[Figure]:
@@ -52,8 +53,11 @@ def crossings_are_stable(run: SteeringResults) -> list[Figure]:
     # The other trials are all that there can be, so their shares have no sampling error.
     if left_out := least_stable("language"):
         shares["one language left out"] = Summary(*[left_out[0]] * 3)
+    ours = LangvecFacts.of(curve)
     for other in others:
-        if LangvecFacts.of(other).first_token != LangvecFacts.of(curve).first_token:
+        theirs = LangvecFacts.of(other)
+        is_alike = theirs.basis == ours.basis and set(theirs.layers) >= set(ours.layers)
+        if is_alike and theirs.first_token != ours.first_token:
             kept = [any(abs(at - place) <= 1 for at in crossings(other)) for place in places]
             shares["first token reversed"] = Summary(*[sum(kept) / len(kept)] * 3)
     doubt = run.curve_doubt()

@@ -10,7 +10,7 @@ from lmlang.artifacts.scores import Point, Scores, Series
 from lmlang.errors import listing
 from lmlang.steps.claims import layer_curves
 from lmlang.steps.claims.intervals import highest, spanning
-from lmlang.steps.claims.minimum import ONE_SEED
+from lmlang.steps.claims.minimum import ONE_SEED, too_little_text
 from lmlang.steps.claims.rules import Claim, Figure, Missing
 from lmlang.steps.claims.steering_results import (
     ABOVE_CHANCE,
@@ -156,14 +156,16 @@ def _separability_predicts(run: SteeringResults) -> list[Figure]:
     figures = []
     for comparison, sweeps in found.items():
         points = []  # the separability and the score, at each suite's swept layers
+        doubt = doubt_about(sweeps, "langid")
         for sweep in sweeps:
             scores = _by_layer([sweep], Series("langid"))
             curve = curves_of(run.results, run.model, sweep.suite)[0]
+            doubt = doubt or too_little_text(curve.input("langvec"))
             for row in curve.table("layer_scores", layer=list(scores)).to_pylist():
                 points += [(row["separability"], one.summary()) for one in scores[row["layer"]]]
         if weak := [score for separability, score in points if separability < _LOW_SEPARABILITY]:
             works = Figure("", highest([score for _, score in points]), _WORKS).holds()
-            doubt = doubt_about(sweeps, "langid") or ("" if works else "steering works at no layer")
+            doubt = doubt or ("" if works else "steering works at no layer")
             name = f"{name_of(comparison)}, best langid where separability is low"
             figure = Figure(name, highest(weak), _FAILS, under=True, fails_at=_WORKS, decimals=1)
             figures.append(replace(figure, doubt=doubt, dispensable=True))
