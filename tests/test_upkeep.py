@@ -69,6 +69,22 @@ def test_saes_outlive_their_activations(chain, cli):
     assert (lmlang.export(chain.saes[0], "out") / "layer_0").is_dir()
 
 
+def test_freed_activations_still_link_saes_to_their_corpus(chain, store):
+    lmlang.rm("acts", keep_dependants=True)
+    exported = lmlang.export(chain.saes[0], "out")
+    assert '"sample"' in (exported / "layer_0" / "lmlang.json").read_text()
+    with pytest.raises(LmlangError, match=f"{chain.saes[0].id}.* came from"):
+        lmlang.rm("text")
+    assert lmlang.rm("text", cascade=True)["id"].to_pylist()[-1] == chain.text.id
+    assert store.ids() == [chain.loose.id]
+
+
+def test_ls_gives_an_older_result_a_name_that_means_it(chain, cli):
+    lmlang.corpus("sample", langs="rus", name="text")
+    (line,) = (line for line in cli("ls").out.splitlines() if chain.text.id in line)
+    assert lmlang.show(line.split()[1]) == [chain.text]
+
+
 def test_a_name_never_comes_to_mean_something_else(chain):
     (newer,) = lmlang.corpus("sample", langs="rus", name="text")
     lmlang.rm("text", chain.saes[0])

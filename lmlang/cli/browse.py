@@ -51,7 +51,8 @@ def _print_listing(rows: list[dict[str, Any]], format_: str) -> None:
 
 
 def _versioned_name(row: dict[str, Any]) -> str | None:
-    return f"{row['name']}@{row['version']}" if row["name"] and row["version"] > 1 else row["name"]
+    """With its version, since the bare name may by now stand for a newer result."""
+    return row["name"] and f"{row['name']}@{row['version']}"
 
 
 def commands() -> list[click.Command]:

@@ -11,7 +11,7 @@ from lmlang.engine.step import Step, flag
 from lmlang.engine.switches import is_switch
 from lmlang.errors import LmlangError, suggest
 from lmlang.languages import short_name
-from lmlang.store import Artifact, Store
+from lmlang.store import Artifact, Store, ancestry
 from lmlang.store.names import KINDS, kind_of
 from lmlang.store.tables import INT, TEXT
 
@@ -41,9 +41,7 @@ def with_ancestors(artifacts: Sequence[Artifact]) -> list[Artifact]:
 
 def provenance(artifacts: Sequence[Artifact]) -> list[Artifact]:
     """The artifacts and their ancestors, inputs first, with the manifests of removed ones."""
-    store = artifacts[0].store
-    ids = (id_ for level in store.ancestry(one.id for one in artifacts) for id_ in level)
-    known = {found.id: found for found in map(store.recall, ids) if found}
+    known = {found.id: found for level in ancestry(artifacts) for found in level}
     order = TopologicalSorter({id_: artifact.inputs.values() for id_, artifact in known.items()})
     return [known[id_] for id_ in order.static_order() if id_ in known]
 

@@ -65,6 +65,12 @@ class Artifact(Contents):
     def __repr__(self) -> str:
         return self.id
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Artifact) and self.path == other.path
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
     @property
     def path(self) -> Path:
         return self.store.folder(self.id)
@@ -106,7 +112,7 @@ class Artifacts(list[Artifact]):
 def ancestry(artifacts: Iterable[Artifact]) -> Iterator[list[Artifact]]:
     """Yields the artifacts, then their inputs, then the inputs of those, and so on.
 
-    Each comes once. One that was removed is left out, and so is all that lies behind it.
+    Each comes once. One that was removed without its dependants comes as its manifest.
     """
     seen: set[str] = set()
     level = {artifact.id: artifact for artifact in artifacts}
@@ -114,10 +120,10 @@ def ancestry(artifacts: Iterable[Artifact]) -> Iterator[list[Artifact]]:
         yield list(level.values())
         seen |= level.keys()
         level = {
-            id_: child.store.get(id_)
+            id_: found
             for child in level.values()
             for id_ in child.inputs.values()
-            if id_ not in seen and child.store.knows(id_)
+            if id_ not in seen and (found := child.store.recall(id_))
         }
 
 
@@ -210,21 +216,11 @@ class Store:
         ids = (record.stem for record in self.path.glob("removed/*.json"))
         return [found for id_ in ids if not self.has(id_) and (found := self.recall(id_))]
 
-    def ancestry(self, ids: Iterable[str]) -> Iterator[list[str]]:
-        """The ids, then those of their inputs, and so on, through any that were removed."""
-        level = list(ids)
-        seen = set(level)
-        while level:
-            yield level
-            children = filter(None, map(self.recall, level))
-            parents = dict.fromkeys(id_ for child in children for id_ in child.inputs.values())
-            level = [id_ for id_ in parents if id_ not in seen]
-            seen.update(level)
-
     def nearest(self, artifact: Artifact, kind: str) -> list[str]:
         """The ids of an artifact's nearest ancestors of a kind, even if they were removed."""
-        for level in self.ancestry([artifact.id]):
-            if found := [id_ for id_ in level if kind_of(id_) == kind]:
+        for level in ancestry([artifact]):
+            ids = dict.fromkeys(id_ for child in level for id_ in child.inputs.values())
+            if found := [id_ for id_ in ids if kind_of(id_) == kind]:
                 return found
         return []
 

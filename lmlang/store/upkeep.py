@@ -38,16 +38,20 @@ class Lineage:
             with suppress(LmlangError):
                 self.readable[id_] = store.get(id_)
                 self.inputs[id_] += self.readable[id_].inputs.values()
-            for parent in self.inputs[id_]:
+        # What came from a removed artifact still came from that one's inputs.
+        self.parents = {gone.id: [*gone.inputs.values()] for gone in store.removed()} | self.inputs
+        for id_, parents in self.parents.items():
+            for parent in parents:
                 self.children[parent].append(id_)
 
     def dependants(self, ids: Sequence[str]) -> list[str]:
-        return sorted(_reached(ids, self.children) - set(ids))
+        return sorted((_reached(ids, self.children) & self.inputs.keys()) - set(ids))
 
     def dependants_first(self, ids: Iterable[str]) -> list[str]:
         """An order in which an interrupted removal leaves no artifact without its inputs."""
-        graph = {id_: self.children[id_] for id_ in ids}
-        return [id_ for id_ in TopologicalSorter(graph).static_order() if id_ in graph]
+        wanted = {id_: self.children[id_] for id_ in ids}
+        order = TopologicalSorter(wanted | self.children).static_order()
+        return [id_ for id_ in order if id_ in wanted]
 
     def foreign_files(self, id_: str) -> list[str]:
         """The files in an artifact's folder that lmlang did not make, except hidden ones."""
@@ -178,8 +182,7 @@ def _unnamed(store: Store, in_use: dict[str, str], chosen: bool) -> Iterator[Rem
         raise LmlangError("damage hides what the names need; mend what `lmlang verify` finds")
     named = [record["artifact"] for record in store.names.records()]
     with_foreign_files = [id_ for id_ in lineage.readable if lineage.foreign_files(id_)]
-    inputs = {gone.id: list(gone.inputs.values()) for gone in store.removed()} | lineage.inputs
-    needed = _reached([*named, *in_use, *with_foreign_files], inputs)
+    needed = _reached([*named, *in_use, *with_foreign_files], lineage.parents)
     for id_ in lineage.dependants_first(lineage.readable.keys() - needed):
         yield store.folder(id_), UNNAMED, [store.folder(id_)]
 
