@@ -222,6 +222,14 @@ def test_articles_with_summaries_in_other_languages():
     assert made("fra=d/headlines.jsonl")[0]["langs"] == ["fra_Latn"]
 
 
+def test_a_limit_keeps_summaries_where_both_splits_number_from_zero():
+    for split, count in (("train", 30), ("test", 10)):
+        rows = ({"id": n, "text": f"{split} {n}", "summary": f"on {n}"} for n in range(count))
+        write({f"d/en.{split}.jsonl": jsonl(rows)})
+    _, rows = made("d", limit=20)
+    assert sorted(row["role"] for row in rows) == ["summary"] * 20 + ["text"] * 20
+
+
 def test_several_sources_share_a_limit_and_keep_rows_apart():
     write({f"d/{lang}.{part}.txt": numbered(part, 20) for lang in ("en", "de") for part in "ab"})
     facts, rows = made("sample", "d", langs="en", limit=61)

@@ -69,9 +69,13 @@ def limit_rows(tables: list[pa.Table], limit: int, seed: int) -> list[pa.Table]:
     for_test = min(in_proportion, len(test), room)
     for_train = limit - for_test
     kept = pa.concat_tables([train[:for_train], test[:for_test]]).select(keys)
-    dropped = pa.concat_tables([train[for_train:], test[for_test:]])
-    # A summary of a document that was cut short would be a wrong reference.
-    whole = (pc.field("role") == "text") | ~pc.field("doc").isin(dropped["doc"].unique())
+    # A summary of a document that was cut short would be a wrong reference. The two splits may
+    # use the same names for different documents.
+    cut_in_train, cut_in_test = (
+        (pc.field("split") == split) & pc.field("doc").isin(dropped["doc"].unique())
+        for split, dropped in (("train", train[for_train:]), ("test", test[for_test:]))
+    )
+    whole = (pc.field("role") == "text") | ~(cut_in_train | cut_in_test)
     stored_order = [("split", "descending"), ("row", "ascending"), ("role", "descending")]
     return [
         t.join(kept, keys, join_type="left semi").filter(whole).sort_by(stored_order)
