@@ -12,7 +12,7 @@ from benchmarks.common import CONTEXT, LAYERS, MODEL, Bench, agree, header, row,
 from benchmarks.onednn import with_onednn
 from benchmarks.passes import suites
 from benchmarks.peers import lens_copy
-from lmlang.artifacts.corpus import sample_rows
+from lmlang.artifacts.corpus import Sampler
 from lmlang.engine.runner import run_step
 from lmlang.models.load import load_model as load_ours
 from lmlang.models.load import load_tokenizer
@@ -26,7 +26,8 @@ TOKENS = 1000
 def run(bench: Bench) -> None:
     saes, (corpus,), ref = suites(bench), bench.corpus, locate_model(MODEL)
     tokenizer = load_tokenizer(ref)
-    rows = sample_rows(corpus, tokenizer, "eng_Latn", "test", 0, TOKENS, longest=CONTEXT)
+    sampler = Sampler(corpus, tokenizer, "eng_Latn", "test", 0)
+    rows = sampler.rows(TOKENS, longest=CONTEXT, window=CONTEXT)
     lengths: dict[int, list[list[int]]] = {}
     for window in tokenizer.windows(rows, CONTEXT, pack=True, keep_all=True):
         lengths.setdefault(len(window.tokens), []).append(window.tokens)

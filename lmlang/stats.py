@@ -66,6 +66,16 @@ def bootstrap_interval(
     return percentile_interval(values, units) if np.isfinite(values).all() else (None, None)
 
 
+def ratio_of_sums(
+    above: np.ndarray, below: np.ndarray, groups: np.ndarray | None = None
+) -> tuple[float, float | None, float | None]:
+    """One sum over another, and its interval. Whole `groups` are resampled, or else entries."""
+    terms = np.column_stack([above, below]).astype(float)
+    by_unit = terms if groups is None else group_sums(terms, groups)
+    total, count = terms.sum(0)
+    return total / count, *bootstrap_interval(by_unit, lambda sums: sums[0] / sums[1])
+
+
 def group_sums(statistics: np.ndarray, groups: Sequence[Any] | np.ndarray) -> np.ndarray:
     """A row per group, so that whole documents are resampled rather than their sentences."""
     names, places = np.unique(groups, return_inverse=True)

@@ -32,7 +32,7 @@ def export(
     from lmlang.steps.sharing.export import export as export_saes
     from lmlang.steps.sharing.export_vector import export_vector, require_no_setting
 
-    artifacts = show(reference, store=store)
+    artifacts = list(dict.fromkeys(show(reference, store=store)))
     options = {
         "to": to, "from_": from_, "layers": layers, "strength": strength, "length": length,
         "positions": positions, "at_once": at_once or None, "bake": bake or None,
@@ -51,4 +51,4 @@ def push(reference: Reference, repo: str, *, public: bool = False, store: StoreL
     """
     from lmlang.steps.sharing.push import push
 
-    return push(show(reference, store=store), repo, public)
+    return push(list(dict.fromkeys(show(reference, store=store))), repo, public)

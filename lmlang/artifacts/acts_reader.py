@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from lmlang.artifacts.activations import Activations, Chunk
-from lmlang.artifacts.corpus import texts_of
+from lmlang.artifacts.corpus import rows_of
 from lmlang.artifacts.reader import Reader
 from lmlang.errors import LmlangError, listing
 
@@ -122,10 +122,8 @@ class ActsReader(Reader):
 
     def _sentences(self, label: str, split: str) -> pa.Table:
         """The corpus rows that were sampled, in ascending order."""
-        sampled = pa.array(np.unique(self._source.sequences.token_rows(label, split)))
-        texts = texts_of(self.input("corpus"), label, split)
-        table = texts.to_table(["row", "doc", "text"], filter=pc.field("row").isin(sampled))
-        return table.sort_by("row").combine_chunks()
+        sampled = self._source.sequences.token_rows(label, split)
+        return rows_of(self.input("corpus"), label, split, sampled).combine_chunks()
 
     def _token_table(self, chunk: Chunk, layer: int) -> pa.Table:
         owners, positions = chunk.places.T

@@ -16,7 +16,6 @@ from lmlang.artifacts.vectors import (
     Vectors,
     default_origin,
     one_layer,
-    require_kind,
 )
 from lmlang.errors import LmlangError, listing
 from lmlang.store import Artifact
@@ -63,7 +62,6 @@ class Calibration(Reader):
     reads = "calibration"
 
     def __init__(self, artifact: Artifact, device: str = "auto") -> None:
-        require_kind(artifact, self.reads)
         super().__init__(artifact, device)
         facts = CalibrationFacts.of(artifact)
         self.langs, self.options = facts.langs, facts.options or self.params

@@ -107,7 +107,7 @@ def require_residual(artifact: Artifact, command: str) -> None:
     """Refuses the MLP site."""
     if ModelFacts.of(artifact).site != "resid":
         raise LmlangError(
-            f"{command} edits the residual stream, but {artifact.id} is for MLP neurons; "
+            f"{command} works on the residual stream, but {artifact.id} is for MLP neurons; "
             "start from cache-acts --site resid"
         )
 

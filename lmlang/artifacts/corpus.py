@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import chain, islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
 
@@ -26,6 +27,13 @@ def texts_of(corpus: Artifact, lang: str, split: str) -> ds.Dataset:
     return ds.dataset(corpus.path / "texts.parquet").filter(wanted)
 
 
+def rows_of(corpus: Artifact, lang: str, split: str, rows: np.ndarray) -> pa.Table:
+    """Some of those rows, each once and in ascending order."""
+    wanted = ds.field("row").isin(np.unique(rows))
+    table = texts_of(corpus, lang, split).to_table(["row", "doc", "text"], filter=wanted)
+    return table.sort_by("row")
+
+
 def shuffled_texts(corpus: Artifact, lang: str, split: str, seed: int) -> Iterator[pa.Table]:
     """A language's rows in a random order, the same for all languages of a parallel corpus.
 
@@ -38,6 +46,12 @@ def shuffled_texts(corpus: Artifact, lang: str, split: str, seed: int) -> Iterat
         for start in range(0, len(portion), _ROWS_AT_ONCE):
             yield portion.slice(start, _ROWS_AT_ONCE)
         order, size = order[size:], min(8 * size, _LARGEST_PORTION)
+
+
+def first_texts(corpus: Artifact, lang: str, split: str, seed: int, count: int) -> dict[int, str]:
+    """The first rows of that random order, by number."""
+    rows = (row for part in shuffled_texts(corpus, lang, split, seed) for row in part.to_pylist())
+    return {row["row"]: row["text"] for row in islice(rows, count)}
 
 
 class Sampler:
@@ -94,17 +108,3 @@ class Sampler:
             for batch in part.to_batches(at_once):
                 encoded = self.tokenizer.encode(batch["text"].to_pylist())
                 yield from map(Row, batch["row"].to_pylist(), batch["doc"].to_pylist(), encoded)
-
-
-def sample_rows(
-    corpus: Artifact,
-    tokenizer: Tokenizer,
-    lang: str,
-    split: str,
-    seed: int,
-    tokens: int,
-    longest: int,
-) -> Iterator[Row]:
-    """Rows, each cut to one window of `longest` tokens, until they hold `tokens` tokens."""
-    sampler = Sampler(corpus, tokenizer, lang, split, seed)
-    return sampler.rows(tokens, longest=longest, window=longest)

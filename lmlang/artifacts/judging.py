@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from lmlang.artifacts.corpus import first_texts
 from lmlang.artifacts.facts import SplitFacts
-from lmlang.corpora.splits import row_order
 from lmlang.errors import LmlangError, listing
 from lmlang.metrics import known_languages
 from lmlang.metrics.base import Judge
@@ -17,7 +18,6 @@ from lmlang.metrics.prompt_language import prompt_language
 from lmlang.store import Artifact
 
 _TRAINING_ROWS, _TRAINING_CHARACTERS = 500, 400  # per language, and per row
-_last_trained: dict[tuple[str, int], BuiltinJudge] = {}
 
 
 class Judgements(NamedTuple):
@@ -28,18 +28,14 @@ class Judgements(NamedTuple):
     passed: np.ndarray  # in the wanted language, and not degenerate
 
 
+@lru_cache(maxsize=1)
 def trained_identifier(corpus: Artifact, seed: int) -> BuiltinJudge:
     """The built-in judge, once it has learnt the corpus's languages from its train split."""
-    if (corpus.id, seed) not in _last_trained:
-        texts = {}
-        for lang in SplitFacts.of(corpus).splits["train"]:
-            table = corpus.table("texts", ["row", "text"], lang=lang, split="train", role="text")
-            sample = row_order(table["row"].to_numpy(), seed)[:_TRAINING_ROWS]
-            chosen = table["text"].take(sample).to_pylist()
-            texts[lang] = [text[:_TRAINING_CHARACTERS] for text in chosen]
-        _last_trained.clear()
-        _last_trained[corpus.id, seed] = BuiltinJudge(texts)
-    return _last_trained[corpus.id, seed]
+    texts = {}
+    for lang in SplitFacts.of(corpus).splits["train"]:
+        sample = first_texts(corpus, lang, "train", seed, _TRAINING_ROWS)
+        texts[lang] = [text[:_TRAINING_CHARACTERS] for text in sample.values()]
+    return BuiltinJudge(texts)
 
 
 def written_in(

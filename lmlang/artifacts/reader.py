@@ -27,6 +27,10 @@ class Reader(Artifact):
             READERS.setdefault(cls.reads, cls)
 
     def __init__(self, artifact: Artifact, device: str = "auto") -> None:
+        if artifact.kind != self.reads:
+            raise LmlangError(
+                f"{artifact.id} is of kind {artifact.kind}; give one of kind {self.reads}"
+            )
         super().__init__(artifact.store, **artifact.manifest())
         self.device = device
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from lmlang.artifacts.corpus import texts_of
+from lmlang.artifacts.corpus import rows_of
 from lmlang.store import Artifact
 
 
@@ -11,9 +11,7 @@ def labelled_rows(
     corpus: Artifact, lang: str, split: str, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each of some rows, a number for its document and one for its text. Both count from 0."""
-    wanted = pc.field("row").isin(np.unique(rows))
-    table = texts_of(corpus, lang, split).to_table(["row", "doc", "text"], filter=wanted)
-    table = table.sort_by("row")
+    table = rows_of(corpus, lang, split, rows)
     places = np.searchsorted(table["row"].to_numpy(), rows)
     docs, texts = (pc.index_in(table[key], table[key].unique()) for key in ("doc", "text"))
     return docs.to_numpy()[places].astype(np.int64), texts.to_numpy()[places].astype(np.int64)

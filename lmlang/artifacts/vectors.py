@@ -13,13 +13,13 @@ from lmlang.artifacts.facts import LangvecFacts
 from lmlang.artifacts.reader import Reader
 from lmlang.artifacts.steering import Method, Steering
 from lmlang.errors import LmlangError, listing
+from lmlang.languages import ENGLISH
 from lmlang.store import Artifact
 
 if TYPE_CHECKING:
     import numpy as np
     from torch import Tensor
 
-ENGLISH = "eng_Latn"
 REST = "rest"  # as the language to steer away from: the mean of all languages but the target
 Length = Literal["natural", "unit", "dense"]
 
@@ -43,7 +43,6 @@ class Direction:
         length: How its length was set: `natural`, `unit` or `dense`.
         vector: (width,), in float64.
         relative_length: Its length as a share of a token's norm.
-        scale_by_norm: Whether each token gets it in proportion to its norm. See `Vectors.vector`.
     """
 
     to: str
@@ -52,7 +51,6 @@ class Direction:
     length: Length
     vector: np.ndarray
     relative_length: float
-    scale_by_norm: bool
 
     def times(self, strength: float) -> Tensor:
         """The vector at a strength, in float32."""
@@ -73,7 +71,6 @@ class Vectors(Reader):
     reads = "langvec"
 
     def __init__(self, artifact: Artifact, device: str = "auto") -> None:
-        require_kind(artifact, self.reads)
         super().__init__(artifact, device)
         facts = LangvecFacts.of(artifact)
         self.langs, self.layers, self.scale_by_norm = facts.langs, facts.layers, facts.per_token
@@ -226,14 +223,7 @@ class Vectors(Reader):
         elif length == "dense" and not LangvecFacts.of(self).from_file:
             wanted = relative_length(difference(means.dense), per_token=False)
             vector = vector * wanted / relative_length(vector)
-        return Direction(
-            to, origin, layer, length, vector, relative_length(vector), self.scale_by_norm
-        )
-
-
-def require_kind(artifact: Artifact, kind: str) -> None:
-    if artifact.kind != kind:
-        raise LmlangError(f"{artifact.id} is of kind {artifact.kind}; give one of kind {kind}")
+        return Direction(to, origin, layer, length, vector, relative_length(vector))
 
 
 def one_layer(wanted: int | None, present: Collection[int], owner: str) -> int:

@@ -81,13 +81,10 @@ class FeatureWalk:
         self.suite = Suite(draft.input("sae")) if facts.sae else None
         self.rows = self.acts.common_rows(self.langs, split)
         self.token_counts = {lang: self.acts.count(lang, split, self.rows) for lang in self.langs}
-        self._accumulator = accumulator
+        self.new_accumulator = accumulator
         self._files = {lang: draft.work / f"{lang}.safetensors" for lang in self.langs}
         if self.rows is not None:
             draft.measured["common_rows"] = len(self.rows)
-
-    def new_accumulator(self) -> Accumulator:
-        return self._accumulator()
 
     def bytes_per_layer(self) -> int:
         """The memory that each layer of a pass takes: its SAE's, and that of any large totals."""

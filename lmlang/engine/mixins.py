@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Self
@@ -80,13 +79,9 @@ class WalksLanguages(OnDevice):
         """Suites that read the same lazy activations share one pass of the model."""
         from lmlang.artifacts.walk import cover_together
 
-        groups: dict[str, list[tuple[Self, Artifact]]] = defaultdict(list)
-        for step, planned in jobs:
-            groups[cls.shared_work_key(planned)].append((step, planned))
-        for group in groups.values():
-            with ExitStack() as stack:
-                drafts = [(step, stack.enter_context(Draft(planned))) for step, planned in group]
-                walks = [step.walk(draft) for step, draft in drafts]
-                cover_together(walks, walks[0].langs)
-                for step, draft in drafts:
-                    step.run(draft)  # which finds its totals saved
+        with ExitStack() as stack:
+            drafts = [(step, stack.enter_context(Draft(planned))) for step, planned in jobs]
+            walks = [step.walk(draft) for step, draft in drafts]
+            cover_together(walks, walks[0].langs)
+            for step, draft in drafts:
+                step.run(draft)  # which finds its totals saved

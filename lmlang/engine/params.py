@@ -130,6 +130,7 @@ Layers = Annotated[tuple[int, ...] | None, BeforeValidator(parse_layers)]
 Count = Annotated[int, Field(gt=0, lt=2**53), BeforeValidator(parse_count)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
+PathOrName = Annotated[str, BeforeValidator(str)]  # so that Python can give a Path
 Split = Literal["train", "test"]
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 

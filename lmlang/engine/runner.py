@@ -72,6 +72,14 @@ def require_unchanged(job: Job) -> None:
         )
 
 
+def sharing_work(jobs: list[Job]) -> list[list[Job]]:
+    """The jobs of one step, in the groups that its `run_all` does together."""
+    groups: dict[str, list[Job]] = {}
+    for job in jobs:
+        groups.setdefault(job.step.shared_work_key(job.artifact), []).append(job)
+    return list(groups.values())
+
+
 def execute(jobs: list[Job], store: Store, name: str | None = None) -> Artifacts:
     """Runs those of one step's jobs that are not done, and gives the results of them all."""
     registry.steps()  # a worker process has yet to learn the steps' tables
@@ -85,7 +93,8 @@ def execute(jobs: list[Job], store: Store, name: str | None = None) -> Artifacts
             new = [job for job in new if not store.has(job.artifact.id)]
             for job in new:
                 _await_shards(job, store)
-            type(jobs[0].step).run_all([(job.step, job.artifact) for job in new])
+            for group in sharing_work(new):
+                type(group[0].step).run_all([(job.step, job.artifact) for job in group])
     made = Artifacts(store.get(job.artifact.id) for job in jobs)
     ids = [artifact.id for artifact in made]
     label = f" as {name}@{store.names.assign(name, ids, now())}" if name is not None else ""

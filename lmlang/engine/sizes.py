@@ -108,9 +108,9 @@ def _stored_sizes(corpus: Artifact) -> TextSizes:
 def _stored_size(corpus: Artifact, lang: str, split: str) -> TextSize:
     """The length of a row is estimated from the first few."""
     import pyarrow.compute as pc
-    import pyarrow.dataset as ds
 
-    wanted = (ds.field("lang") == lang) & (ds.field("split") == split)
-    head = ds.dataset(corpus.path / "texts.parquet").head(256, ["text"], filter=wanted)
+    from lmlang.artifacts.corpus import texts_of
+
+    head = texts_of(corpus, lang, split).head(256, ["text"])
     length = pc.mean(pc.binary_length(head["text"])).as_py() / BYTES_PER_TOKEN
     return TextSize(corpus.measured["rows"][lang][split], length)

@@ -57,7 +57,7 @@ class ForcedAnswers:
             else one
             for one in interventions
         ]
-        first = min((one.layer - (one.site != "resid") for one in placed), default=float("inf"))
+        first = min((one.last_unchanged for one in placed), default=float("inf"))
         start = max((layer for layer in self._unchanged if layer <= first), default=None)
         with ExitStack() as stack:
             stack.enter_context(self._model.intervening(placed))
@@ -66,7 +66,3 @@ class ForcedAnswers:
             logits = self._model.logits_at(self._batch, self._predicting)
         by_token = torch.nn.functional.cross_entropy(logits, self._answers, reduction="none")
         return torch.stack([some.sum() for some in by_token.split(self.lengths.tolist())])
-
-    def loss(self, interventions: Sequence[Intervention] = ()) -> Tensor:
-        """The mean cross-entropy of an answer's token."""
-        return self.losses(interventions).sum() / int(self.lengths.sum())

@@ -35,6 +35,11 @@ class Intervention:
     site: Site = "resid"
     positions: Positions = "all"
 
+    @property
+    def last_unchanged(self) -> int:
+        """The last block that need not run again. A change to its neurons needs a block to run."""
+        return self.layer - (self.site == "mlp")
+
     def apply(self, hidden: Tensor, generated: int = 0) -> Tensor:
         """`hidden` is (sequences, length, width). Its last `generated` positions are new."""
         length = hidden.shape[1]

@@ -120,8 +120,7 @@ class Passes:
 
         The blocks below a condition's first change run only once, for all the conditions.
         """
-        # A change to a block's neurons needs that block to run. A change to its output does not.
-        starts = [min(one.layer - (one.site == "mlp") for one in some) for some in conditions]
+        starts = [min(one.last_unchanged for one in some) for some in conditions]
         layers = sorted({start for start in starts if start >= 0})
         clean = self._model.capture(self._batch, layers) if layers else {}
         yield self._run([], max(layers, default=-1), clean)

@@ -58,5 +58,4 @@ def for_rows(interventions: Sequence[Intervention], index: Tensor) -> list[Inter
 def last_shared_layer(interventions: Sequence[Intervention], depth: int) -> int:
     """The last block that computes on a row's prompt what it would with no intervention, or -1."""
     on_prompt = (one for one in interventions if one.positions != "generated")
-    untouched = (one.layer if one.site == "resid" else one.layer - 1 for one in on_prompt)
-    return min(untouched, default=depth - 1)
+    return min((one.last_unchanged for one in on_prompt), default=depth - 1)

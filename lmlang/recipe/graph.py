@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import pairwise
 
-from lmlang.engine.runner import Job
+from lmlang.engine.runner import Job, sharing_work
 from lmlang.recipe.plan import Plan
 from lmlang.recipe.resources import Resources
 from lmlang.recipe.tasks import Task
@@ -24,10 +24,7 @@ def build_graph(plan: Plan, shards: Callable[[Job, Resources], int]) -> Graph:
         for job in new:
             for prerequisite in job.before:
                 add(task, f"{task.label}: {prerequisite.step.command}", [prerequisite])
-        groups: dict[str, list[Job]] = {}
-        for job in new:
-            groups.setdefault(job.step.shared_work_key(job.artifact), []).append(job)
-        for group in groups.values():
+        for group in sharing_work(new):
             no_device = not group[0].step.needs_device()
             general = plan.resources | Resources(gpus=0) if no_device else plan.resources
             resources = general | task.resources

@@ -33,7 +33,7 @@ def _unfinished(store: Store, keys: list[str]) -> list[str]:
 def _of_live_drivers(store: Store) -> list[tuple[list[str], list[str]]]:
     runs = filter(is_driven, store.path.glob("runs/*.json"))
     rows = (row for run in runs for row in json.loads(run.read_bytes())["work"])
-    return [(row["keys"], row.get("reads", [])) for row in rows]
+    return [(row["keys"], row["reads"]) for row in rows]
 
 
 def _of_slurm(store: Store, cautious: bool) -> list[tuple[list[str], list[str]]]:

@@ -43,7 +43,7 @@ def recording(
     def save() -> None:
         rows = [
             {"step": work.label, "name": work.name, "keys": work.keys, "reads": work.reads}
-            | {"light": work.light, **asdict(state)}
+            | asdict(state)
             for work, state in progress.items()
         ]
         head = {"recipe": recipe.stem, "scale": recipe.scale, "executor": executor}

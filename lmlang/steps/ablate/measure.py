@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,17 +10,17 @@ from lmlang.artifacts.corpus import Sampler
 from lmlang.artifacts.estimates import Summary
 from lmlang.artifacts.suite import Suite
 from lmlang.console import note, progress
+from lmlang.engine.views import Row
 from lmlang.errors import LmlangError, listing
 from lmlang.models.load import load_model, load_objective, load_tokenizer
 from lmlang.models.losses import measure_losses
 from lmlang.models.objectives import Example
-from lmlang.stats import bootstrap_interval
+from lmlang.stats import ratio_of_sums
 from lmlang.steps.ablate.facts import AblationFacts
 from lmlang.steps.ablate.switches import switching_off
 from lmlang.steps.ablate.units import LapeUnits, Units, count_of
 from lmlang.store import Draft
 
-Row = dict[str, Any]
 Key = tuple[str, str]  # the language of some units, and `specific` or `random`
 
 
@@ -138,6 +137,4 @@ class Ablation:
 
 def _per_token(changes: np.ndarray, tokens: np.ndarray) -> Summary:
     """The mean change per token, and its interval. Each sentence is compared with itself."""
-    by_sentence = np.stack([changes, tokens], axis=1)
-    low, high = bootstrap_interval(by_sentence, lambda sums: sums[0] / sums[1])
-    return Summary(changes.sum() / tokens.sum(), low, high)
+    return Summary(*ratio_of_sums(changes, tokens))

@@ -3,13 +3,13 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from lmlang.artifacts.checks import pick_languages
 from lmlang.artifacts.facts import ActsFacts, CorpusFacts
 from lmlang.engine.costs import DISK, Cost, CostModel, empty_tables, itemsize, width_of
 from lmlang.engine.depths import Depths, LayersOrDepths
-from lmlang.engine.params import Count, Dtype, Languages, OnDevice, Seed, Share
+from lmlang.engine.params import Count, Dtype, Languages, OnDevice, PathOrName, Seed, Share
 from lmlang.engine.step import Inputs, OutsideId, flag
 from lmlang.engine.switches import Switch
 from lmlang.engine.views import View
@@ -40,7 +40,7 @@ class CacheActs(OnDevice):
     takes = each = ("corpus",)
     example = "lmlang corpus sample | lmlang cache-acts --model openai-community/gpt2 --layers 4,8"
 
-    model: Annotated[str, BeforeValidator(str), Field(min_length=1)]
+    model: Annotated[PathOrName, Field(min_length=1)]
     """A Hugging Face causal model, encoder or LoRA adapter: its name on the Hub, or a folder."""
     revision: str | None = None
     """The model's branch, tag or commit. The commit that it resolves to is recorded."""

@@ -1,14 +1,12 @@
 """The step `compare`."""
 
-from typing import Annotated, Any, Self
-
-from pydantic import BeforeValidator
+from typing import Any, Self
 
 from lmlang.artifacts.checks import pick_layers, require_same_model
 from lmlang.artifacts.facts import ModelFacts, SaeFacts
 from lmlang.engine.costs import DISK, Cost, CostModel, empty_tables, features_of, sae_bytes
 from lmlang.engine.mixins import RunsModel, common_layers, plainly_spelt
-from lmlang.engine.params import Layers
+from lmlang.engine.params import Layers, PathOrName
 from lmlang.engine.step import Inputs
 from lmlang.errors import LmlangError
 from lmlang.steps.compare.facts import ComparisonFacts
@@ -34,7 +32,7 @@ class Compare(RunsModel):
 
     layers: Layers = None
     """By default, all that both suites have."""
-    items: Annotated[str, BeforeValidator(str)] | None = None
+    items: PathOrName | None = None
     """Cloze items whose answers are the word pairs. By default, 100 in English and Chinese."""
 
     def settle(self, inputs: Inputs) -> list[tuple[Self, Inputs]]:

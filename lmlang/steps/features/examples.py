@@ -4,18 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from heapq import nlargest
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from lmlang.artifacts.activations import Activations, Chunk
 from lmlang.console import progress
+from lmlang.engine.views import Row
 from lmlang.hardware import Downloads, to_device
 from lmlang.models.vocabulary import Vocabulary
 from lmlang.sae.base import Sae
 
-Row = dict[str, Any]
 _EXAMPLES = 2  # for each feature and language
 _CONTEXT_CHARACTERS = 24  # on each side of an example's token
 _TOKENS_AT_ONCE = 1024

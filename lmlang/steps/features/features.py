@@ -10,7 +10,7 @@ from lmlang.artifacts.facts import ActsFacts, SaeFacts, SequenceFacts, SuiteFact
 from lmlang.corpora.marked import bundled_probes, parse_marked, read_sentences
 from lmlang.engine.costs import DISK, Cost, CostModel, empty_tables, sae_bytes
 from lmlang.engine.mixins import RunsModel, plainly_spelt
-from lmlang.engine.params import Commas, Count, Layers, as_list
+from lmlang.engine.params import Commas, Count, Layers, PathOrName, as_list
 from lmlang.engine.step import Inputs
 from lmlang.errors import LmlangError, suggest
 from lmlang.steps.features.facts import FeaturesFacts
@@ -40,7 +40,7 @@ class Features(RunsModel):
 
     text: Annotated[tuple[str, ...], BeforeValidator(as_list)] | None = None
     """A sentence. One without marks shows what should not fire. Repeat the option for more."""
-    file: Annotated[str, BeforeValidator(str)] | None = None
+    file: PathOrName | None = None
     """A text file with such a sentence on each line."""
     probes: Annotated[tuple[str, ...], Commas] | None = None
     """Bundled sentences: tense, relative-pronouns, quantifiers, chinese-festivals,

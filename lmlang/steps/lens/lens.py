@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from lmlang.artifacts.checks import pick_languages, pick_layers, require_intervenable, require_split
 from lmlang.artifacts.facts import ActsFacts, ModelFacts
 from lmlang.console import note
 from lmlang.engine.costs import Cost, CostModel
 from lmlang.engine.mixins import comparison_defaults, plainly_spelt
-from lmlang.engine.params import Count, Languages, Layers, OnDevice, Seed, Split
+from lmlang.engine.params import Count, Languages, Layers, OnDevice, PathOrName, Seed, Split
 from lmlang.engine.step import Inputs
 from lmlang.errors import LmlangError, listing
 from lmlang.languages import ENGLISH
@@ -41,7 +41,7 @@ class Lens(OnDevice):
     """The text that is read."""
     cloze: Annotated[int, Field(ge=0)] = 100
     """The most cloze items in each of those languages that has any, but English. 0 puts none."""
-    items: Annotated[str, BeforeValidator(str)] | None = None
+    items: PathOrName | None = None
     """A folder of cloze items, as LANG.csv or LANG/clean.csv. By default, English and Chinese."""
     seed: Seed = 0
     """Decides the samples."""
@@ -77,11 +77,6 @@ class Lens(OnDevice):
     def describe(self, id_: str, inputs: Inputs) -> LensFacts:
         acts = inputs["acts"]
         facts = ActsFacts.of(acts)
-        if facts.site != "resid":
-            raise LmlangError(
-                f"lens reads the residual stream, but {acts.id} is for MLP neurons; "
-                "start from cache-acts --site resid"
-            )
         require_intervenable(acts, self.command, "has each layer predict the next token")
         if len(facts.langs) < 2:
             raise LmlangError(

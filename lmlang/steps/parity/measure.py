@@ -4,16 +4,15 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import pyarrow.compute as pc
 
 from lmlang.artifacts.activations import Activations
-from lmlang.artifacts.corpus import texts_of
+from lmlang.artifacts.corpus import rows_of
 from lmlang.artifacts.facts import LanguageFacts
 from lmlang.console import progress
 from lmlang.errors import LmlangError
 from lmlang.models.load import load_tokenizer
 from lmlang.models.losses import next_token_losses
-from lmlang.stats import bootstrap_interval, group_sums
+from lmlang.stats import ratio_of_sums
 from lmlang.store import Draft
 
 
@@ -45,11 +44,12 @@ def write_parity(draft: Draft, acts: Activations, split: str, against: str) -> N
     """Measures the whole of each row that the activations have in every language."""
     langs, corpus = LanguageFacts.of(draft).langs, acts.acts.input("corpus")
     tokenizer = load_tokenizer(acts.facts.ref)
-    shared = pc.field("row").isin(acts.common_rows(langs, split))
+    shared = acts.common_rows(langs, split)
+    assert shared is not None  # the text is parallel
     costs: dict[str, dict[str, np.ndarray]] = {}  # by language, then by measure
     with draft.writer("sentence_costs") as append, progress("languages", len(langs)) as advance:
         for lang in langs:
-            texts = texts_of(corpus, lang, split).to_table(filter=shared).sort_by("row")
+            texts = rows_of(corpus, lang, split, shared)
             sentences = tokenizer.encode(texts["text"].to_pylist())
             costs[lang] = {"tokens": np.array([len(tokens) for tokens in sentences])}
             if acts.facts.causal:
@@ -61,12 +61,10 @@ def write_parity(draft: Draft, acts: Activations, split: str, against: str) -> N
     docs, rows = texts["doc"].to_numpy(), []  # translations are in the same document
     for lang in langs:
         for measure, own in costs[lang].items():
-            theirs = costs[against][measure]
-            by_doc = group_sums(np.column_stack([own, theirs]), docs)
-            low, high = bootstrap_interval(by_doc, lambda sums: sums[0] / sums[1])
+            ratio, low, high = ratio_of_sums(own, costs[against][measure], docs)
             rows.append(
                 {"lang": lang, "against": against, "measure": measure, "sentences": len(own)}
-                | {"per_sentence": own.mean(), "ratio": own.sum() / theirs.sum()}
+                | {"per_sentence": own.mean(), "ratio": ratio}
                 | {"low": low, "high": high}
             )
     draft.write("parity", rows)

@@ -1,9 +1,9 @@
 """The L0 and explained variance that a suite came with, and cautions where it is far from them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from lmlang.artifacts.facts import ActsFacts, SaeFacts
+from lmlang.engine.views import Row
 from lmlang.errors import listing
 from lmlang.store import Artifact
 from lmlang.store.tables import INT, REAL, SUITE_LABELS, Table
@@ -19,8 +19,6 @@ SAE_PROMISES = Table(
 _L0_FACTOR = 1.5  # up or down
 _VARIANCE_DROP = 0.2
 _LEAST_VARIANCE = 0.5  # where none is promised
-
-Row = dict[str, Any]
 
 
 def promise_of(suite: Artifact, layer: int, k: int | None) -> Row:

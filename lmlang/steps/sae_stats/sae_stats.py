@@ -8,20 +8,13 @@ from lmlang.engine.costs import Cost, CostModel, empty_tables, features_of, sae_
 from lmlang.engine.mixins import common_layers, comparison_defaults, plainly_spelt
 from lmlang.engine.params import Count, Languages, Layers, OnDevice
 from lmlang.engine.step import Inputs
-from lmlang.engine.views import Lines, View
+from lmlang.engine.views import View
 from lmlang.steps.sae_stats.promises import SAE_PROMISES, Row, cautions, promise_of
 from lmlang.steps.train.tables import SAE_STATS
+from lmlang.steps.train.views import SAE_VIEWS
 from lmlang.store import Artifact, Draft
 
-_VIEW = View(
-    "sae_fit",
-    "SAEs on other text",
-    figures=(
-        Lines("layer", "explained_variance", series="suite", label="explained variance"),
-        Lines("layer", "l0", series="suite", label="L0", from_zero=True),
-    ),
-    position=325,
-)
+_VIEW = View("sae_fit", "SAEs on other text", SAE_VIEWS[0].figures, position=325)
 
 
 class StatsFacts(SuiteFacts, LanguageFacts, LayerFacts):

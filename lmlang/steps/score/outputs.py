@@ -23,7 +23,7 @@ from lmlang.corpora.label_check import even_sample, script_mismatch, with_decide
 from lmlang.corpora.source import Reading
 from lmlang.digests import digest_of
 from lmlang.engine.costs import Cost, CostModel
-from lmlang.engine.params import Language, as_list
+from lmlang.engine.params import Language, PathOrName, as_list
 from lmlang.engine.step import Inputs, OutsideId, Step
 from lmlang.errors import LmlangError, listing
 from lmlang.languages import flores_code, language_label, match_labels, stored_labels, with_script
@@ -86,7 +86,7 @@ class Outputs(ReadsOutputs):
     positional = "files"
     example = "lmlang outputs mine.csv --lang fra"
 
-    files: Annotated[tuple[Annotated[str, BeforeValidator(str)], ...], BeforeValidator(as_list)]
+    files: Annotated[tuple[PathOrName, ...], BeforeValidator(as_list)]
     """CSV, TSV, xlsx, JSONL, JSON or Parquet tables. Each becomes an artifact, with its name as
     the suite."""
 

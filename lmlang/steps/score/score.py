@@ -9,14 +9,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator
 
 from lmlang.artifacts.facts import GenerationsFacts, ScoresFacts, SplitFacts
 from lmlang.artifacts.scores import FIRST_RELEASE, release_key
 from lmlang.console import note
 from lmlang.engine.costs import Cost, CostModel
 from lmlang.engine.late_help import LateHelp
-from lmlang.engine.params import Commas, OnDevice, Seed, SortedSet
+from lmlang.engine.params import Commas, OnDevice, PathOrName, Seed, SortedSet
 from lmlang.engine.step import Inputs, OutsideId, Step, flag
 from lmlang.errors import LmlangError, listing
 from lmlang.languages import require_languages
@@ -69,7 +69,6 @@ def _plugin_help() -> str:
 
 
 MetricNames = Annotated[tuple[str, ...], Commas, SortedSet, AfterValidator(_installed)]
-Location = Annotated[str, BeforeValidator(str)]
 
 
 class Score(ReadsOutputs, OnDevice):
@@ -90,17 +89,17 @@ class Score(ReadsOutputs, OnDevice):
     langid with chrf and spbleu for translations, with rougel for summaries, or with lpr for
     prompts. These also get chrf if they have references, and similarity if they came from
     --prompt-file with an unsteered control."""
-    langid: Location = "auto"
+    langid: PathOrName = "auto"
     """The judge of language. `auto` is the built-in one, which learns from the corpus only if it
     does not know a language. With `train` it always does. Or give a fastText model, on the Hub or
     in a file."""
-    spm: Location = MetricOptions.spm
+    spm: PathOrName = MetricOptions.spm
     """The SentencePiece model for spBLEU, on the Hub or in a file."""
-    labse: Location = MetricOptions.labse
+    labse: PathOrName = MetricOptions.labse
     """LaBSE, the sentence encoder for lase and similarity, on the Hub or in a folder."""
-    comet: Location = MetricOptions.comet
+    comet: PathOrName = MetricOptions.comet
     """The COMET model, on the Hub or in a folder with hparams.yaml and checkpoints/model.ckpt."""
-    comet_python: Annotated[Location | None, OutsideId()] = None
+    comet_python: Annotated[PathOrName | None, OutsideId()] = None
     """An interpreter that has unbabel-comet. By default one is set up on first use."""
     trust_comet: Annotated[bool, OutsideId()] = False
     """Load a COMET checkpoint that holds more than weights, which lets it run any code."""

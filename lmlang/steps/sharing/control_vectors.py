@@ -10,11 +10,12 @@ from pydantic import BaseModel, Field, Json, ValidationError
 from lmlang.artifacts.export_limits import LLAMA_CPP_FAMILIES
 from lmlang.artifacts.means import LayerMeans, save_means
 from lmlang.artifacts.steering import Method, Where
-from lmlang.artifacts.vectors import ENGLISH, REST
+from lmlang.artifacts.vectors import REST
 from lmlang.console import note
 from lmlang.digests import digest_of, file_digest
 from lmlang.errors import LmlangError
 from lmlang.hub import spelled_as_hub_name
+from lmlang.languages import ENGLISH
 from lmlang.models.folders import require_content
 from lmlang.models.locate import ModelRef, locate_model
 from lmlang.steps.sharing.match import recorded_model

@@ -30,14 +30,11 @@ from lmlang.store.tables import LABELS
 _LENS_FORMAT = "6.0.0"  # without a version, sae-lens drops the metadata
 
 
-def suites_by_folder(artifacts: Sequence[Artifact], command: str) -> dict[str, Artifact]:
+def suites_by_folder(suites: Sequence[Artifact], command: str) -> dict[str, Artifact]:
     """Each suite by its sub-folder, as in `NAME/`. A lone suite has none, so its key is empty.
 
     Sub-folders are named after the suites, or after their ids if two have the same name.
     """
-    suites = list({artifact.id: artifact for artifact in artifacts}.values())
-    if wrong := [artifact.id for artifact in suites if artifact.kind != "sae"]:
-        raise LmlangError(f"{command} takes sae, not {wrong[0]}; `lmlang ls sae` lists them")
     if not suites:
         raise LmlangError(f"{command} needs an input of kind sae; give its id or name")
     if len(suites) == 1:

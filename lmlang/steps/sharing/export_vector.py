@@ -84,17 +84,16 @@ def export_vector(artifacts: Sequence[Artifact], path: Path, given: Mapping[str,
 
 
 def _one_source(artifacts: Sequence[Artifact]) -> Artifact:
-    distinct = list({artifact.id: artifact for artifact in artifacts}.values())
-    if wrong := [one.id for one in distinct if one.kind not in ("sae", "langvec", "calibration")]:
+    if wrong := [one.id for one in artifacts if one.kind not in ("sae", "langvec", "calibration")]:
         raise LmlangError(
             f"export takes sae, langvec or calibration, not {wrong[0]}; `lmlang ls` lists them"
         )
-    if len(distinct) > 1:
+    if len(artifacts) > 1:
         raise LmlangError(
             "a langvec or a calibration is exported by itself; "
-            f"give one of {listing(one.id for one in distinct)}"
+            f"give one of {listing(one.id for one in artifacts)}"
         )
-    return distinct[0]
+    return artifacts[0]
 
 
 def _format_of(path: Path, bake: bool) -> Format:

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from lmlang.engine.costs import FETCHING
-from lmlang.engine.params import Language, Languages, Layers, as_list
+from lmlang.engine.params import Language, Languages, Layers, PathOrName, as_list
 from lmlang.engine.step import Step, flag
 from lmlang.errors import LmlangError
 from lmlang.hub import local_path
@@ -33,7 +33,7 @@ class PullOptions(Step):
     """The SAEs' layers, as in 0,4,8-12. Layer N is the output of block N. By default, all."""
     select: str | None = None
     """Keep the SAEs with this in their id, as whole words: width_16k, or width_16k*l0_big."""
-    model: Annotated[str, BeforeValidator(str), Field(min_length=1)] | None = None
+    model: Annotated[PathOrName, Field(min_length=1)] | None = None
     """The model, where the source gives an alias, a folder's name or nothing."""
     revision: str | None = None
     """The repository's branch, tag or commit. The commit that it resolves to is recorded."""

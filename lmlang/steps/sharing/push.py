@@ -57,7 +57,7 @@ def push(artifacts: Sequence[Artifact], repo: str, public: bool) -> str:
         _require_one_commit(files)
         with upload_errors(repo, token):
             _commit(api, repo, public, files, f"Upload {names} with lmlang")
-    ids = ", ".join(dict.fromkeys(artifact.id for artifact in artifacts))
+    ids = ", ".join(artifact.id for artifact in artifacts)
     note(f"push: {ids} to {repo}, which is {'public' if public else 'private'}")
     return f"{api.endpoint}/{repo}"
 

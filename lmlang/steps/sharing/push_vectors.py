@@ -32,15 +32,14 @@ from lmlang.store.tables import LABELS
 
 def source_and_scores(artifacts: Sequence[Artifact]) -> tuple[Artifact, list[Artifact]]:
     """The one langvec or calibration that is pushed, and the scores that came with it."""
-    distinct = list({artifact.id: artifact for artifact in artifacts}.values())
-    included = {one.inputs["langvec"] for one in distinct if one.kind == "calibration"}
-    sources = [one for one in distinct if one.kind != "scores" and one.id not in included]
+    included = {one.inputs["langvec"] for one in artifacts if one.kind == "calibration"}
+    sources = [one for one in artifacts if one.kind != "scores" and one.id not in included]
     if len(sources) > 1:
         raise LmlangError(
             "a langvec or a calibration is pushed by itself, or with its scores; "
             f"give one of {listing(one.id for one in sources)}"
         )
-    return sources[0], [one for one in distinct if one.kind == "scores"]
+    return sources[0], [one for one in artifacts if one.kind == "scores"]
 
 
 def write_vectors(source: Artifact, folder: Path) -> VectorRecord:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from lmlang.artifacts.export_limits import Format
 from lmlang.artifacts.steering import Steering
-from lmlang.artifacts.vectors import ENGLISH
 from lmlang.corpora.prompts import Prompts
+from lmlang.languages import ENGLISH
 from lmlang.models.locate import ModelRef
 
 

@@ -12,12 +12,13 @@ from lmlang.artifacts.checks import require_split
 from lmlang.artifacts.export_limits import ExportLimits, Format, export_limits
 from lmlang.artifacts.facts import CorpusFacts, LangvecFacts, ModelFacts
 from lmlang.artifacts.steering import Where
-from lmlang.artifacts.vectors import ENGLISH, Vectors
+from lmlang.artifacts.vectors import Vectors
 from lmlang.console import note
 from lmlang.engine.costs import Cost, CostModel
 from lmlang.engine.params import Count
 from lmlang.engine.step import Inputs
 from lmlang.errors import LmlangError
+from lmlang.languages import ENGLISH
 from lmlang.steps.steer.layers import SEARCHED_LAYERS, evenly_spaced
 from lmlang.steps.steer.options import Generating
 from lmlang.steps.steer.search import Space

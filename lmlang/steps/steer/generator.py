@@ -7,12 +7,11 @@ from itertools import cycle, islice
 
 from langcodes import Language
 
-from lmlang.artifacts.vectors import ENGLISH
 from lmlang.console import note
 from lmlang.corpora.prompts import Prompts
 from lmlang.errors import LmlangError
 from lmlang.hardware import choose_device
-from lmlang.languages import base_code
+from lmlang.languages import ENGLISH, base_code
 from lmlang.models.answers import Expected
 from lmlang.models.chat import Turns, prompt_tokens
 from lmlang.models.endings import AnswerDecoding, Generation

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from lmlang.artifacts.calibration import SteeringFacts
 from lmlang.artifacts.checks import (
@@ -17,18 +17,18 @@ from lmlang.artifacts.checks import (
 )
 from lmlang.artifacts.facts import CorpusFacts, LanguageFacts, LangvecFacts, ModelFacts, SuiteFacts
 from lmlang.artifacts.steering import Where
-from lmlang.artifacts.vectors import ENGLISH, REST, Length, Vectors, default_origin
+from lmlang.artifacts.vectors import REST, Length, Vectors, default_origin
 from lmlang.console import note
 from lmlang.corpora.decoding import known_encoding
 from lmlang.corpora.prompts import Prompts
 from lmlang.digests import digest_of
 from lmlang.engine.depths import Depths, LayersOrDepths
 from lmlang.engine.mixins import RunsModel, plainly_spelt
-from lmlang.engine.params import Commas, Count, Language, Languages, SortedSet, language
+from lmlang.engine.params import Commas, Count, Language, Languages, PathOrName, SortedSet, language
 from lmlang.engine.step import Inputs, OutsideId, flag
 from lmlang.engine.switches import Switch
 from lmlang.errors import LmlangError, listing
-from lmlang.languages import require_languages
+from lmlang.languages import ENGLISH, require_languages
 from lmlang.models.stated import can_chat
 from lmlang.steps.steer.examples import Example, Task
 from lmlang.steps.steer.layers import given_layers
@@ -68,7 +68,7 @@ class Generating(RunsModel):
     language; or, where that is the target already, English."""
     task: Literal["translate", "summarize"] | None = None
     """Make the prompts from a parallel corpus, which also gives the references."""
-    prompt_file: Annotated[str, BeforeValidator(str)] | None = None
+    prompt_file: PathOrName | None = None
     """Your own prompts: text with one on each line, or a table with `prompt` or `messages`, and
     perhaps `system`, `reference` and `lang`."""
     encoding: Annotated[Annotated[str, AfterValidator(known_encoding)] | None, OutsideId()] = None
@@ -82,7 +82,7 @@ class Generating(RunsModel):
     file, or with --to auto, each prompt's language is found from its text."""
     source_lang: Language = ENGLISH
     """The language of the text that a task translates or summarises."""
-    prompts: Annotated[str, BeforeValidator(str)] | None = None
+    prompts: PathOrName | None = None
     """A YAML file of task instructions, which adds to the bundled ones or replaces them."""
     max_source_tokens: Count | None = None
     """Cut a task's longer sources to this many tokens. By default none is cut."""

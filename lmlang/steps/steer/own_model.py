@@ -10,12 +10,13 @@ from lmlang.artifacts.calibration import Calibration
 from lmlang.artifacts.checks import require_intervenable, require_same_model
 from lmlang.artifacts.facts import ModelFacts
 from lmlang.artifacts.steering import Method
-from lmlang.artifacts.vectors import ENGLISH, REST, Length, Vectors
+from lmlang.artifacts.vectors import REST, Length, Vectors
 from lmlang.console import note
 from lmlang.engine.params import Language
 from lmlang.engine.runner import run_step
 from lmlang.engine.step import Inputs, Step
 from lmlang.errors import LmlangError, listing
+from lmlang.languages import ENGLISH
 from lmlang.steps.steer.adoption import require_calibrated_with
 from lmlang.steps.steer.calibrate import Calibrate
 from lmlang.steps.steer.layers import given_layers

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle, islice, zip_longest
+from itertools import cycle, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from lmlang.artifacts.corpus import shuffled_texts
+from lmlang.artifacts.corpus import first_texts
 from lmlang.artifacts.facts import CorpusFacts
 from lmlang.corpora.splits import row_order
 from lmlang.steps.steer.examples import Example
@@ -168,9 +168,8 @@ def translations(corpus: Artifact, lang: str, to: str) -> list[Example]:
 
 def sentences(corpus: Artifact, lang: str, split: str, count: int = SAMPLE) -> dict[int, str]:
     """A sample of a language's rows, by number. A long row is cut to the length of a sentence."""
-    parts = shuffled_texts(corpus, lang, split, 0)
-    rows = islice((row for part in parts for row in part.to_pylist()), count)
-    return {row["row"]: row["text"][:_SENTENCE_CHARACTERS] for row in rows}
+    texts = first_texts(corpus, lang, split, 0, count)
+    return {row: text[:_SENTENCE_CHARACTERS] for row, text in texts.items()}
 
 
 def opening(text: str) -> str:

@@ -10,7 +10,7 @@ import torch
 from lmlang.artifacts.facts import CorpusFacts
 from lmlang.console import note
 from lmlang.models.forcing import Exchange, ForcedAnswers
-from lmlang.stats import bootstrap_interval
+from lmlang.stats import ratio_of_sums
 from lmlang.steps.steer.generator import Generator
 from lmlang.steps.steer.practice import sentences
 from lmlang.steps.steer.settings import Setting
@@ -48,12 +48,11 @@ def text_losses(
         answers, before = measured
         changes = answers.losses(setting.interventions()).cpu().numpy() - before
         tokens = answers.lengths.numpy()
-        by_sentence = np.stack([changes, tokens], axis=1)
-        low, high = bootstrap_interval(by_sentence, lambda sums: sums[0] / sums[1])
+        change, low, high = ratio_of_sums(changes, tokens)
         yield dict(zip(_SETTING_COLUMNS, values, strict=True)) | {
             "sentences": len(tokens),
             "unsteered_loss": before.sum() / tokens.sum(),
-            "loss_change": changes.sum() / tokens.sum(),
+            "loss_change": change,
             "low": low,
             "high": high,
         }

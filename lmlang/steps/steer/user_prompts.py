@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lmlang.artifacts.vectors import ENGLISH, Vectors
+from lmlang.artifacts.vectors import Vectors
 from lmlang.console import note
 from lmlang.errors import LmlangError, listing
-from lmlang.languages import base_code, match_labels
+from lmlang.languages import ENGLISH, base_code, match_labels
 from lmlang.metrics.base import UNDETERMINED
 from lmlang.steps.steer.examples import Example
 from lmlang.store import Artifact

@@ -41,11 +41,12 @@ class Dip:
     rises_at: float | None = None  # half way up: the last stage begins
 
 
-def _depths(sides: np.ndarray, middle: np.ndarray) -> np.ndarray:
-    """For each inner layer, how far it lies below the lower of the highest points on its sides."""
-    highest_before = np.maximum.accumulate(sides)[:-2]
-    highest_after = np.maximum.accumulate(sides[::-1])[::-1][2:]
-    return np.minimum(highest_before, highest_after) - middle[1:-1]
+def dip_depths(sides: np.ndarray, middle: np.ndarray, span: int = 1) -> np.ndarray:
+    """How far each `span` neighbouring inner layers all lie below the best layer on each side."""
+    highest_before = np.maximum.accumulate(sides)[: -span - 1]
+    highest_after = np.maximum.accumulate(sides[::-1])[::-1][span + 1 :]
+    inner = np.lib.stride_tricks.sliding_window_view(middle[1:-1], span).max(1)
+    return np.minimum(highest_before, highest_after) - inner
 
 
 def find_dip(curve: Curve, margin: float) -> Dip:
@@ -56,11 +57,11 @@ def find_dip(curve: Curve, margin: float) -> Dip:
     """
     if len(curve.layers) < FEWEST_LAYERS or not np.isfinite(curve.value).all():
         return Dip("unclear")
-    depths = _depths(curve.value, curve.value)
+    depths = dip_depths(curve.value, curve.value)
     at, depth = int(depths.argmax()) + 1, max(float(depths.max()), 0.0)
-    if _depths(curve.high, curve.low).max() < margin:
+    if dip_depths(curve.high, curve.low).max() < margin:
         return Dip("no U", depth)
-    if not _depths(curve.low, curve.high).max() >= margin:
+    if not dip_depths(curve.low, curve.high).max() >= margin:
         return Dip("unclear", depth)
     falls_at = _half_way(curve.layers[at::-1], curve.value[at::-1])
     rises_at = _half_way(curve.layers[at:], curve.value[at:])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lmlang.artifacts.estimates import Summary
-from lmlang.steps.substitute.curves import FEWEST_LAYERS, Curve
+from lmlang.steps.substitute.curves import FEWEST_LAYERS, Curve, dip_depths
 
 U_DEPTH = 0.1  # the smallest dip that counts as a U
 
@@ -18,12 +18,12 @@ def stage_dip(curve: Curve) -> Summary:
     if len(curve.layers) < FEWEST_LAYERS:
         return Summary(None, None, None)
     ends = (curve.value, curve.value), (curve.low, curve.high), (curve.high, curve.low)
-    return Summary(*(float(_depths(*pair).max()) for pair in ends))
+    return Summary(*(float(dip_depths(*pair, span=2).max()) for pair in ends))
 
 
 def deepest_layers(curve: Curve) -> tuple[int, int]:
     """The two neighbouring layers at which `stage_dip` finds its value."""
-    first = int(_depths(curve.value, curve.value).argmax()) + 1
+    first = int(dip_depths(curve.value, curve.value, span=2).argmax()) + 1
     return int(curve.layers[first]), int(curve.layers[first + 1])
 
 
@@ -34,10 +34,3 @@ def leaves_no_gap(layers: np.ndarray, depth: int) -> bool:
     """
     unmeasured = np.diff([-1, *layers, depth]) - 1
     return bool(unmeasured.max() <= depth / 5)
-
-
-def _depths(sides: np.ndarray, middle: np.ndarray) -> np.ndarray:
-    """The dip at each pair of neighbouring inner layers."""
-    highest_before = np.maximum.accumulate(sides)[:-3]
-    highest_after = np.maximum.accumulate(sides[::-1])[::-1][3:]
-    return np.minimum(highest_before, highest_after) - np.maximum(middle[1:-2], middle[2:-1])

@@ -13,9 +13,8 @@ from lmlang.models.model import LanguageModel
 from lmlang.sae.reconstruction import ce_ratio
 from lmlang.stats import bootstrap_interval, group_sums
 from lmlang.steps.substitute.curves import Curve, find_dip
+from lmlang.steps.substitute.dips import U_DEPTH
 from lmlang.steps.substitute.measure import Measure, Results, Row, Swaps
-
-DIP_MARGIN = 0.1  # how far the CE ratio must dip for its curve to count as a U
 
 
 class _Sums(NamedTuple):
@@ -72,7 +71,7 @@ class Loss(Measure):
         for lang in self.texts:
             rows = [row for row in tables["substitution"] if row["text_lang"] == lang]
             curve = Curve.of(rows, "ce_ratio", "ce_ratio_low", "ce_ratio_high")
-            tables["stages"].append({"text_lang": lang, **vars(find_dip(curve, DIP_MARGIN))})
+            tables["stages"].append({"text_lang": lang, **vars(find_dip(curve, U_DEPTH))})
 
 
 def _summarise(by_doc: np.ndarray) -> Row:

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
-from lmlang.artifacts.corpus import sample_rows
+from lmlang.artifacts.corpus import Sampler
 from lmlang.artifacts.suite import Suite
 from lmlang.artifacts.walk import layer_groups
 from lmlang.console import note, progress
+from lmlang.engine.views import Row
 from lmlang.errors import LmlangError
 from lmlang.models.batches import batch_tokens
 from lmlang.models.load import load_model, load_tokenizer
@@ -28,7 +29,6 @@ class Swap(NamedTuple):
 
 
 Swaps = dict[int, list[Swap]]  # by layer
-Row = dict[str, Any]
 Results = Iterator[tuple[Draft, str, Row]]  # each row, after its draft and its table's name
 
 
@@ -73,9 +73,8 @@ class Measure:
         facts, options, corpus = self.facts, self.options, self.drafts[0].input("corpus")
         # At most a window of each row, or a few long articles would be the whole sample.
         longest = self.tokenizer.room(facts.context)
-        rows = sample_rows(
-            corpus, self.tokenizer, lang, options.split, options.seed, options.tokens, longest
-        )
+        sampler = Sampler(corpus, self.tokenizer, lang, options.split, options.seed)
+        rows = sampler.rows(options.tokens, longest=longest, window=longest)
         windows = self.tokenizer.windows(rows, facts.context, facts.pack, facts.keep_all)
         usable = [window for window in windows if len(window.tokens) > 1]
         if not any(any(window.kept[:-1]) for window in usable):

@@ -1,11 +1,10 @@
 """The step `substitute`."""
 
-from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from lmlang.artifacts.checks import (
     pick_languages,
@@ -17,7 +16,7 @@ from lmlang.artifacts.checks import (
 from lmlang.artifacts.facts import CorpusFacts, SaeFacts, SequenceFacts, SuiteFacts
 from lmlang.engine.costs import Cost, CostModel
 from lmlang.engine.mixins import RunsModel, plainly_spelt
-from lmlang.engine.params import Count, Languages, Layers, Seed, Split
+from lmlang.engine.params import Count, Languages, Layers, PathOrName, Seed, Split
 from lmlang.engine.step import Inputs
 from lmlang.errors import Inapplicable
 from lmlang.languages import require_languages
@@ -65,7 +64,7 @@ class Substitute(RunsModel):
     those nearest to an eighth and a third of the depth."""
     trace_every: Count = 1
     """drift: plot only every so many of those later layers."""
-    items: Annotated[str, BeforeValidator(str)] | None = None
+    items: PathOrName | None = None
     """cloze: a folder of LANG.csv or LANG/clean.csv. By default, 100 in English and Chinese."""
     limit: Count | None = None
     """cloze: sample this many items."""
@@ -149,13 +148,9 @@ class Substitute(RunsModel):
     @classmethod
     def run_all(cls, jobs: list[tuple[Self, Artifact]]) -> None:
         """SAEs of one model share its clean pass, its ablation, and the blocks below each layer."""
-        groups: dict[str, list[Artifact]] = defaultdict(list)
-        for _, planned in jobs:
-            groups[cls.shared_work_key(planned)].append(planned)
         step, _ = jobs[0]  # the jobs of one command differ only in their SAEs
-        for group in groups.values():
-            with ExitStack() as stack:
-                step._measure([stack.enter_context(Draft(planned)) for planned in group])
+        with ExitStack() as stack:
+            step._measure([stack.enter_context(Draft(planned)) for _, planned in jobs])
 
     def _measure(self, drafts: list[Draft]) -> None:
         from lmlang.hardware import choose_device
