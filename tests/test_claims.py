@@ -199,7 +199,7 @@ def test_a_mark_counts_once_however_many_tokens_it_has():
     tables = {"feature_spans": table(**labels, **spans, activation=[0, 0, 2.0, 1.0, 0])}
     measured = _best_features(Result(Results(), "features", MODEL, tables), table(**labels))
     assert measured.data["festivals"][0].tolist() == [[1, 1, 2, 3], [0, 0, 0, 0]]
-    assert "1 marked sentences" in measured.doubt
+    assert "1 of the 30 marked sentences" in measured.doubt
 
 
 def test_the_bundled_sentences_are_enough_for_a_verdict():

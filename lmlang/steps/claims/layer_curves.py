@@ -29,11 +29,13 @@ def curves_cross(run: SteeringResults) -> list[Figure]:
     scores = at_each_layer(Curve.of(result.table("layer_scores").to_pylist(), *columns))
     doubt = run.curve_doubt()
     note = f"they cross at {listing(f'{at:.1f}' for at in places)}" if places else ""
+    if not (is_whole := len(facts.layers) == facts.depth):
+        note = note or "the curve lacks some layers, at which they may cross"
     figures = [
         Figure("highest multilinguality", highest(scores), BALANCE, doubt=doubt, note=note),
         Figure("lowest", lowest(scores), BALANCE, under=True, doubt=doubt),
     ]
-    return [replace(one, can_refute=len(facts.layers) == facts.depth) for one in figures]
+    return [replace(one, can_refute=is_whole) for one in figures]
 
 
 def crossings_are_stable(run: SteeringResults) -> list[Figure]:
