@@ -137,7 +137,8 @@ class IntrinsicResults:
                 doubt = measured.doubt or minimum.undertrained(saes[-1])
                 found.append(Measured(measured.data, doubt))
         if not found:
-            raise Missing(f"no {table} rows for an SAE of {sae_langs}")
+            text = f" on {equal_to['text_lang']} text" if "text_lang" in equal_to else ""
+            raise Missing(f"no {table} rows for an SAE of {sae_langs}{text}")
         if not minimum.differ_only_in_seed(saes):
             raise Missing(f"several {table} results for SAEs of {sae_langs}; give one per seed")
         return found
